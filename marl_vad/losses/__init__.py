@@ -1,0 +1,1 @@
+"""L_VAD and its rivals, behind one interface. No I/O."""

@@ -1,0 +1,106 @@
+"""What an auxiliary loss is given, and what it returns."""
+
+from typing import Any, ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
+
+from marl_vad.frames import Frames, batch_shape
+
+Scalar = Float[Array, ""]
+LossOutput = tuple[Scalar, dict[str, Scalar]]
+"""The weighted loss to minimise, and named terms to log."""
+
+
+@struct.dataclass
+class Clip:
+    """T consecutive frames of B environments, as slots. It may start anywhere and cross resets."""
+
+    slots: Float[Array, "T B K D"]
+    frames: Frames | None = None
+    """`T B H W 3`, or their patches. Without frames, L_VAD skips its decoder."""
+    first: Bool[Array, "T B"] | None = None
+    """True where a frame begins an episode. None: no reset happens inside the clip."""
+    present: Bool[Array, "T B K"] | None = None
+    """False for padded slots, and for every slot of a padded step. None: all are real."""
+    actions: Float[Array, "T B A"] | None = None
+    """The agent's own action after seeing each frame, one-hot if discrete. Only if the loss asks."""
+    targets: Any = None
+    """What the loss's `targets` method gave for the slow copy of the networks. Only if the loss has one."""
+    discrete: bool = struct.field(pytree_node=False, default=True)
+    """Whether `actions` are one-hot."""
+    action_lag: int = struct.field(pytree_node=False, default=0)
+    """Frames t and t+1 reveal the action of step t - action_lag."""
+
+    def checked(self) -> "Clip":
+        """This clip with its padding zeroed, or a ValueError that names the axes expected."""
+        shape = self.slots.shape
+        if len(shape) != 4 or shape[0] < 2:
+            raise ValueError(f"slots must have the axes T B K D, with T at least 2; got shape {shape}")
+        found = {
+            "first": ("T B", shape[:2], None if self.first is None else self.first.shape),
+            "present": ("T B K", shape[:3], None if self.present is None else self.present.shape),
+            "frames": ("T B H W 3", shape[:2], None if self.frames is None else batch_shape(self.frames)),
+            "actions": ("T B A", shape[:2], None if self.actions is None else self.actions.shape[:-1]),
+        }
+        for name, (axes, expected, actual) in found.items():
+            if actual is not None and actual != expected:
+                raise ValueError(f"{name} must have the axes {axes}, starting {expected}; got {actual}")
+        if self.present is None:
+            return self
+        present = self.present.astype(bool)
+        return self.replace(slots=jnp.where(present[..., None], self.slots, 0), present=present)  # type: ignore[attr-defined]
+
+    def real(self) -> Bool[Array, "T B K"]:
+        """Which slots aren't padding."""
+        return jnp.ones(self.slots.shape[:3], bool) if self.present is None else self.present
+
+    def pairs(self) -> Bool[Array, "T-1 B K"]:
+        """Where a slot is real at both t and t+1, within one episode."""
+        real = self.real()
+        return real[:-1] & real[1:] & self._continues()[1:, :, None]
+
+    def causes(self) -> tuple[Float[Array, "T-1 B A"], Bool[Array, "T-1 B"]]:
+        """The own action that frames t and t+1 reveal, and whether it is in this clip and episode."""
+        if self.actions is None:
+            raise ValueError("this loss needs the clip's actions; a loss asks for them with uses_actions = True")
+        actions, known = self.actions, jnp.ones(self.slots.shape[:2], bool)
+        for _ in range(self.action_lag):
+            actions = jnp.roll(actions, 1, 0)
+            known = jnp.roll(known, 1, 0).at[0].set(False) & self._continues()
+        return jnp.where(known[..., None], actions, 0)[:-1], known[:-1]
+
+    def next_frames(self) -> Frames:
+        """Frames 1 to T-1."""
+        return jax.tree.map(lambda x: x[1:], self.frames)
+
+    def _continues(self) -> Bool[Array, "T B"]:
+        return jnp.ones(self.slots.shape[:2], bool) if self.first is None else ~self.first.astype(bool)
+
+
+class AuxiliaryLoss(nn.Module):
+    """A flax module that turns a clip into a loss. Its gradient reaches the encoder through `clip.slots`."""
+
+    uses_actions: ClassVar[bool] = False
+    """Set it to be given the agent's own actions."""
+
+    @property
+    def target_decay(self) -> float | None:
+        """Set it to have the trainer keep a moving average of the encoder and this module, for `targets`."""
+        return None
+
+    def targets(self, slots: Float[Array, "T B K D"]) -> Any:
+        """Runs on the moving average, without gradients; the result arrives as `clip.targets`."""
+        return slots
+
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float) -> LossOutput:
+        """`progress` runs from 0 at the start of training to 1 at its end."""
+        raise NotImplementedError
+
+
+def masked_mean(values: Float[Array, "*axes"], mask: Bool[Array, "*axes"]) -> Scalar:
+    """The mean where `mask` is true; 0 if it never is."""
+    return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)

@@ -1,0 +1,119 @@
+"""The usual auxiliary losses, on the same slots and with the same parts as L_VAD."""
+
+from typing import ClassVar
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+import optax
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from marl_vad.losses.config import RivalsConfig, VADConfig
+from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
+from marl_vad.models.config import DecoderConfig, Precision
+from marl_vad.models.decoders import ABSENT, make_decoder
+from marl_vad.models.latent_actions import MLP, ForwardModel, InverseModel
+
+
+class Rival(AuxiliaryLoss):
+    """Takes the size of its models from L_VAD's settings, so that neither has the larger ones."""
+
+    config: RivalsConfig = RivalsConfig()
+    sizes: VADConfig = VADConfig()
+    decoder_config: DecoderConfig = DecoderConfig()
+    precision: Precision = "float32"
+
+    @nn.nowrap
+    def make_forward_model(self) -> ForwardModel:
+        return ForwardModel(self.sizes.width, self.sizes.transformer_layers, self.sizes.transformer_heads)
+
+
+class Reconstruction(Rival):
+    """This frame, from its own slots (Slot Attention: Locatello et al., 2020)."""
+
+    @nn.compact
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
+        clip = clip.checked()
+        error = make_decoder(self.decoder_config, self.precision)(clip.slots, _frames(clip), clip.present)
+        recon = masked_mean(error, clip.real().any(-1))
+        return self.config.recon_weight * recon, {"recon": recon}
+
+
+class NextFrame(Rival):
+    """The next frame, from slots moved on with no latent action (SAVi's predictor: Kipf et al., 2022)."""
+
+    @nn.compact
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
+        clip = clip.checked()
+        _frames(clip)
+        present = None if clip.present is None else clip.pairs()
+        predicted = self.make_forward_model()(clip.slots[:-1], None, present)
+        error = make_decoder(self.decoder_config, self.precision)(predicted, clip.next_frames(), present)
+        recon = masked_mean(error, clip.pairs().any(-1))
+        return self.config.savi_weight * recon, {"recon": recon}
+
+
+class SelfPredictive(Rival):
+    """SPR (Schwarzer et al., 2021), slot by slot, in its variant without augmentation.
+
+    A transition model rolls the slots forward under the agent's own actions. Their projections must point
+    the same way as those of a slowly moving copy of the encoder and the projection.
+    """
+
+    uses_actions: ClassVar[bool] = True
+
+    @property
+    def target_decay(self) -> float:
+        return self.config.spr_decay
+
+    def setup(self) -> None:
+        self.transition = self.make_forward_model()
+        self.projection = MLP((), self.sizes.width)
+        self.prediction = MLP((), self.sizes.width)
+
+    def targets(self, slots: Float[Array, "T B K D"]) -> Float[Array, "T B K P"]:
+        return self.projection(slots)
+
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
+        clip = clip.checked()
+        targets = jax.lax.stop_gradient(self.targets(clip.slots) if clip.targets is None else clip.targets)
+        causes, known = clip.causes()
+        pairs = clip.pairs() & known[..., None]
+        actions = jnp.broadcast_to(causes[:, :, None], (*pairs.shape, causes.shape[-1]))
+        slots, valid, distances = clip.slots, clip.real(), []
+        for ahead in range(min(self.config.spr_steps, len(pairs))):
+            valid = valid[:-1] & pairs[ahead:]
+            slots = self.transition(slots[:-1], actions[ahead:], None if clip.present is None else valid)
+            guess = self.prediction(self.projection(slots))
+            distance = optax.cosine_distance(guess, targets[ahead + 1 :], epsilon=1e-6)
+            distances.append(masked_mean(distance, valid))
+        return self.config.spr_weight * sum(distances), {"cosine_distance": jnp.stack(distances).mean()}
+
+
+class InverseDynamics(Rival):
+    """The agent's own action, from its slots' change (the inverse model of Pathak et al., 2017).
+
+    Every slot makes a guess, and a learned softmax over slots decides whose counts.
+    """
+
+    uses_actions: ClassVar[bool] = True
+
+    @nn.compact
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
+        clip = clip.checked()
+        (actions, known), pairs = clip.causes(), clip.pairs()
+        model = InverseModel(self.sizes.width, actions.shape[-1] + 1, self.sizes.difference)
+        guesses, trust = jnp.split(model(clip.slots[:-1], clip.slots[1:]), [-1], -1)
+        guess = (nn.softmax(jnp.where(pairs[..., None], trust, ABSENT), -2) * guesses).sum(-2)
+        if clip.discrete:
+            error = optax.softmax_cross_entropy(guess, actions)
+        else:
+            error = optax.l2_loss(guess, actions).sum(-1)
+        action_error = masked_mean(error, known & pairs.any(-1))
+        return self.config.inverse_weight * action_error, {"action_error": action_error}
+
+
+def _frames(clip: Clip) -> Array:
+    if clip.frames is None:
+        raise ValueError("this loss needs the clip's frames, with the axes T B H W 3")
+    return clip.frames  # type: ignore[return-value]

@@ -1,0 +1,91 @@
+"""L_VAD, the Variational Agent Discovery objective (Muppidi, 2025, eq. 3.8)."""
+
+import distrax
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from marl_vad.losses.config import VADConfig
+from marl_vad.losses.elbo import transition_log_likelihood
+from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
+from marl_vad.models.config import DecoderConfig, Precision
+from marl_vad.models.decoders import make_decoder
+from marl_vad.models.latent_actions import ForwardModel, InverseModel, PolicyPrior, gumbel_softmax
+
+LatentAction = distrax.Categorical | distrax.MultivariateNormalDiag
+
+
+class VAD(AuxiliaryLoss):
+    """Explains each slot's change by a latent action. It sees slots and frames: no true actions, no state.
+
+    loss = recon_weight · reconstruction - elbo_weight · Σ_slots (ELBO + entropy_weight · H[prior]),
+    averaged over the clip's transitions.
+    """
+
+    config: VADConfig = VADConfig()
+    decoder_config: DecoderConfig = DecoderConfig()
+    precision: Precision = "float32"
+
+    def setup(self) -> None:
+        config = self.config
+        outputs = config.num_actions * (1 if config.latent == "discrete" else 2)
+        self.inverse_model = InverseModel(config.width, outputs, config.difference)
+        self.policy_prior = PolicyPrior(outputs, config.conditional_prior)
+        self.forward_model = ForwardModel(config.width, config.transformer_layers, config.transformer_heads)
+        self.decoder = make_decoder(self.decoder_config, self.precision)
+
+    def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
+        clip, config = clip.checked(), self.config
+        slots, next_slots, pairs = clip.slots[:-1], clip.slots[1:], clip.pairs()
+        present = None if clip.present is None else pairs
+
+        posterior, prior = self.posterior(clip.slots), self._distribution(self.policy_prior(slots))
+        temperature = self.temperature(progress)
+        if isinstance(posterior, distrax.Categorical):
+            actions = gumbel_softmax(key, posterior.logits, temperature)
+        else:
+            actions = posterior.sample(seed=key)
+        predicted = self.forward_model(slots, actions, present)
+
+        log_likelihood = transition_log_likelihood(next_slots, predicted, config.scale, config.robust)
+        kl, entropy = posterior.kl_divergence(prior), prior.entropy()
+        elbo = log_likelihood - config.kl_weight * kl
+        transitions = pairs.any(-1)
+        bound = jnp.where(pairs, elbo + config.entropy_weight * entropy, 0).sum(-1)
+        loss = -config.elbo_weight * masked_mean(bound, transitions)
+        terms = {
+            "elbo": masked_mean(elbo, pairs),
+            "kl": masked_mean(kl, pairs),
+            "prior_entropy": masked_mean(entropy, pairs),
+            "slot_spread": _spread(jax.lax.stop_gradient(slots), pairs),
+        }
+        if isinstance(posterior, distrax.Categorical):
+            usage = (posterior.probs * pairs[..., None]).sum((0, 1, 2)) + 1e-8
+            terms["codes_in_use"] = jnp.exp(distrax.Categorical(probs=usage).entropy())
+            terms["temperature"] = temperature
+        if clip.frames is not None and config.recon_weight:
+            terms["recon"] = masked_mean(self.decoder(predicted, clip.next_frames(), present), transitions)
+            loss += config.recon_weight * terms["recon"]
+        return loss, terms
+
+    def posterior(self, slots: Float[Array, "T B K D"]) -> LatentAction:
+        """q(a | s_t, s_t+1) for each of the `T-1 B K` transitions."""
+        return self._distribution(self.inverse_model(slots[:-1], slots[1:]))
+
+    def temperature(self, progress: Scalar | float) -> Scalar:
+        config = self.config
+        annealed = jnp.clip(progress / config.anneal_fraction, 0, 1)
+        return config.start_temperature * (config.end_temperature / config.start_temperature) ** annealed
+
+    def _distribution(self, outputs: Float[Array, "*batch K outputs"]) -> LatentAction:
+        if self.config.latent == "discrete":
+            return distrax.Categorical(logits=outputs)
+        mean, spread = jnp.split(outputs, 2, -1)
+        # The bounds keep the prior's entropy bonus from growing without limit.
+        return distrax.MultivariateNormalDiag(mean, 0.01 + 2 * jax.nn.sigmoid(spread))
+
+
+def _spread(slots: Float[Array, "T B K D"], real: Array) -> Scalar:
+    """The slots' standard deviation. It falls toward 0 if they collapse to a constant."""
+    mean = (slots * real[..., None]).sum((0, 1, 2)) / jnp.maximum(real.sum(), 1)
+    return jnp.sqrt(masked_mean(((slots - mean) ** 2).mean(-1), real))

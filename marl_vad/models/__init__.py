@@ -1,0 +1,1 @@
+"""Networks: encoders, latent-action models, decoders and actor-critics. No I/O."""

@@ -1,0 +1,68 @@
+"""Frames to features (thesis, eq. 3.9)."""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, PRNGKeyArray
+
+from marl_vad.frames import PATCH, Frames, as_images, as_patches, batch_shape, coordinates
+from marl_vad.models.config import EncoderConfig, Precision
+
+
+@struct.dataclass
+class Tokens:
+    """What slots attend to: N places in a frame. N comes last, where a CPU can vectorise over it."""
+
+    features: Float[Array, "*batch C N"]
+    position: Float[Array, "*batch 2 N"]
+    weight: Float[Array, "*batch N"]
+    """How much each place counts."""
+
+
+class PatchCNN(nn.Module):
+    """A 4×4 convolution of stride 4 and a 1×1 one, on the lit patches only.
+
+    Both are written as `Dense`: on a CPU, XLA's convolution gradient is up to 20 times slower in a loop.
+    """
+
+    config: EncoderConfig
+    precision: Precision = "float32"
+
+    @nn.compact
+    def __call__(self, frames: Frames) -> Tokens:
+        patches = as_patches(frames, self.config.num_patches)
+        # Dividing by the ink makes a disc's faint edge look like its middle.
+        pixels = patches.pixels / (255 * jnp.maximum(patches.ink, 1e-2)[..., None])
+        hidden = nn.Dense(self.config.cnn_width, kernel_init=_colour_filters, dtype=self.precision)(pixels)
+        project = nn.Dense(self.config.slot_width, kernel_init=nn.initializers.orthogonal(), dtype=self.precision)
+        features = jnp.swapaxes(project(nn.relu(hidden)), -1, -2).astype(jnp.float32)
+        return Tokens(features, patches.centre, patches.ink / PATCH**2)
+
+
+class SaviCNN(nn.Module):
+    """SAVi-small's encoder: four 5×5 layers at full resolution."""
+
+    config: EncoderConfig
+    precision: Precision = "float32"
+
+    @nn.compact
+    def __call__(self, frames: Frames) -> Tokens:
+        batch, images = batch_shape(frames), as_images(frames)
+        hidden = images.reshape(-1, *images.shape[-3:])
+        for _ in range(4):
+            hidden = nn.relu(nn.Conv(self.config.cnn_width, (5, 5), dtype=self.precision)(hidden))
+        features = nn.Dense(self.config.cnn_width, dtype=self.precision)(hidden).astype(jnp.float32)
+        position = coordinates(*images.shape[-3:-1]).reshape(-1, 2).T
+        places = position.shape[-1]
+        return Tokens(
+            jnp.swapaxes(features.reshape(*batch, places, -1), -1, -2),
+            jnp.broadcast_to(position, (*batch, 2, places)),
+            jnp.ones((*batch, places)),
+        )
+
+
+def _colour_filters(key: PRNGKeyArray, shape: tuple[int, ...], dtype: type = float) -> Float[Array, "48 C"]:
+    """Random filters that start flat in space, so that they tell colours apart before edges."""
+    filters = jax.random.normal(key, (3, shape[1]), dtype)
+    return jnp.repeat(filters - filters.mean(0), PATCH**2, axis=0)

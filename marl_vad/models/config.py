@@ -1,0 +1,56 @@
+"""Settings of the networks. The defaults are the light build; the `thesis` preset holds the full one."""
+
+from typing import Annotated, Literal
+
+from pydantic import Field
+
+from marl_vad.settings import Count, Settings, Width
+
+Precision = Literal["float32", "bfloat16"]
+
+
+class EncoderConfig(Settings):
+    """The CNN and slot attention that turn frames into slots."""
+
+    cnn: Literal["patches", "savi"] = "patches"
+    """patches: two layers on the lit 4x4 patches, which needs a black background. savi: four 5x5 layers."""
+    attention: Literal["light", "plain"] = "light"
+    """light: each slot tracks a position and a look. plain: the thesis's, with no position built in."""
+    num_slots: Count = 7
+    """K. Light slots need one for each thing in the scene."""
+    slot_width: Width = 8
+    """A slot's learned features. Its position and velocity add four numbers."""
+    cnn_width: Width = 16
+    """Channels of the CNN."""
+    first_iterations: Count = 3
+    """Iterations of slot attention on an episode's first frame."""
+    iterations: Count = 1
+    """Iterations on each later frame."""
+    num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
+    """How many of the brightest patches to keep when given whole frames. Training keeps every lit one."""
+
+
+class DecoderConfig(Settings):
+    """The decoder that scores slots against a frame, for any loss that reconstructs."""
+
+    kind: Literal["blobs", "broadcast"] = "blobs"
+    """blobs: a Gaussian per slot explains the lit patches. broadcast: the thesis's spatial broadcast decoder."""
+    width: Width = 32
+    """Channels of the broadcast decoder."""
+    num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
+    """How many of the brightest patches the blobs explain when given whole frames."""
+
+
+class PolicyConfig(Settings):
+    """Every agent's actor and critic."""
+
+    width: Width = 64
+    """Width of the two hidden layers."""
+    activation: Literal["relu", "tanh"] = "relu"
+    """Their activation."""
+    shared_trunk: bool = False
+    """Actor and critic share their hidden layers."""
+    readout_width: Width = 32
+    """Width of the layer that reads each slot."""
+    readout_heads: Count = 4
+    """Attention heads that pick out slots for the actor and critic."""

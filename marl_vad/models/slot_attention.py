@@ -1,0 +1,111 @@
+"""Two kinds of slot attention with one slot layout: position (2), velocity (2), then learned features.
+
+Each has `prepare` (work on tokens that needs no slots), `start` (slots before any iteration), `predict`
+(slots carried to the next frame) and `attend` (one iteration). The encoder fills in the velocity.
+"""
+
+import flax.linen as nn
+import jax
+import jax.numpy as jnp
+from jaxtyping import Array, Float
+
+from marl_vad.models.cnn import Tokens
+from marl_vad.models.config import EncoderConfig
+
+POSITION, VELOCITY, FEATURES = slice(0, 2), slice(2, 4), slice(4, None)
+VELOCITY_SCALE = 16.0
+"""Slots hold velocity times this, so that an action changes it by about a half."""
+
+Slots = Float[Array, "*batch K D"]
+Attention = Float[Array, "*batch K N"]
+
+
+def join(position: Float[Array, "*batch K 2"], features: Float[Array, "*batch K C"]) -> Slots:
+    """Slots at rest."""
+    return jnp.concatenate([position, jnp.zeros_like(position), features], -1)
+
+
+class LightAttention(nn.Module):
+    """Slots that compete for tokens by place and look, and move to the mean of what they win.
+
+    The logit is -|token - slot|² in a space of scaled positions and unit-length features.
+    """
+
+    config: EncoderConfig
+    position_gain: float = 8.0
+    feature_gain: float = 4.0
+    inertia: float = 0.01
+    """The weight of a slot's own past: it stays put when its object is out of sight."""
+
+    def prepare(self, tokens: Tokens) -> Tokens:
+        length = jnp.sqrt((tokens.features**2).sum(-2, keepdims=True) + 1e-6)
+        return Tokens(tokens.features / length, tokens.position, tokens.weight)
+
+    def start(self, tokens: Tokens) -> Slots:
+        """Start at tokens that are bright and far from those already chosen."""
+        points = jnp.concatenate([tokens.position, tokens.features], -2)
+        gains = self._gains(points.shape[-2])[:, None]
+
+        def choose(gap: Array, _: None) -> tuple[Array, Array]:
+            chosen = jnp.take_along_axis(points, jnp.argmax(gap * tokens.weight, -1)[..., None, None], -1)
+            return jnp.minimum(gap, (((points - chosen) * gains) ** 2).sum(-2)), chosen[..., 0]
+
+        _, chosen = jax.lax.scan(choose, jnp.full_like(tokens.weight, 1e4), length=self.config.num_slots)
+        chosen = jax.lax.stop_gradient(jnp.moveaxis(chosen, 0, -2))
+        return join(chosen[..., :2], chosen[..., 2:])
+
+    def predict(self, slots: Slots) -> Slots:
+        step = jnp.clip(slots[..., VELOCITY] / VELOCITY_SCALE, -0.15, 0.15)
+        return join(slots[..., POSITION] + 0.75 * step, slots[..., FEATURES])
+
+    def attend(self, slots: Slots, tokens: Tokens) -> tuple[Slots, Attention]:
+        points = jnp.concatenate([tokens.position, tokens.features], -2)
+        centres = jnp.concatenate([slots[..., POSITION], slots[..., FEATURES]], -1)
+        query = centres * self._gains(centres.shape[-1]) ** 2
+        # |token|² is the same for every slot, so it drops out of the softmax.
+        logits = 2 * query @ points - (query * centres).sum(-1, keepdims=True)
+        attention = nn.softmax(logits, -2)
+        won = attention * tokens.weight[..., None, :]
+        total = jnp.einsum("...kn,...cn->...kc", won, points) + self.inertia * centres
+        mean = total / (won.sum(-1, keepdims=True) + self.inertia)
+        return join(mean[..., :2], mean[..., 2:]), attention
+
+    def _gains(self, width: int) -> Float[Array, " width"]:
+        return jnp.array([self.position_gain] * 2 + [self.feature_gain] * (width - 2))
+
+
+class PlainAttention(nn.Module):
+    """Slot attention as in SAVi and the thesis (section 3.4.2), with a learned start and a GRU update.
+
+    A slot has no position of its own: the one in the layout is a linear read-out of its features.
+    """
+
+    config: EncoderConfig
+
+    def setup(self) -> None:
+        width = self.config.slot_width
+        self.initial = self.param("initial", nn.initializers.normal(1.0), (self.config.num_slots, width))
+        self.embed = nn.Sequential([nn.Dense(width), nn.relu, nn.Dense(width), nn.LayerNorm()])
+        self.key_value = nn.Dense(2 * width, use_bias=False)
+        self.query = nn.Sequential([nn.LayerNorm(), nn.Dense(width, use_bias=False)])
+        self.update = nn.GRUCell(width)
+        self.locate = nn.Dense(2, kernel_init=nn.initializers.normal(0.1 / width**0.5))
+
+    def prepare(self, tokens: Tokens) -> Tokens:
+        inputs = jnp.swapaxes(jnp.concatenate([tokens.features, tokens.position], -2), -1, -2)
+        return Tokens(jnp.swapaxes(self.key_value(self.embed(inputs)), -1, -2), tokens.position, tokens.weight)
+
+    def start(self, tokens: Tokens) -> Slots:
+        features = jnp.broadcast_to(self.initial, (*tokens.weight.shape[:-1], *self.initial.shape))
+        return join(self.locate(features), features)
+
+    def predict(self, slots: Slots) -> Slots:
+        return slots
+
+    def attend(self, slots: Slots, tokens: Tokens) -> tuple[Slots, Attention]:
+        keys, values = jnp.split(tokens.features, 2, -2)
+        attention = nn.softmax(self.query(slots[..., FEATURES]) @ keys / self.config.slot_width**0.5, -2)
+        won = attention * tokens.weight[..., None, :]
+        mean = jnp.einsum("...kn,...cn->...kc", won, values) / (won.sum(-1, keepdims=True) + 1e-6)
+        features, _ = self.update(slots[..., FEATURES], mean)
+        return join(self.locate(features), features), attention

@@ -1,0 +1,32 @@
+"""What every config class shares. Config modules never import JAX, so usage errors answer at once."""
+
+from typing import Annotated, Any, Literal, get_args, get_origin
+
+from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
+
+Width = Annotated[int, Field(ge=1, le=1024)]
+Count = Annotated[int, Field(ge=1, le=64)]
+Weight = Annotated[float, Field(ge=0)]
+Positive = Annotated[float, Field(gt=0)]
+Fraction = Annotated[float, Field(ge=0, le=1)]
+
+
+class UsageError(ValueError):
+    """A mistake of the user's. Commands print the message and exit with status 2."""
+
+
+class Settings(BaseModel):
+    """An immutable group of settings. A field's docstring is its `--help`."""
+
+    model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    @field_validator("*", mode="before")
+    @classmethod
+    def _read_as_meant(cls, value: Any, info: ValidationInfo) -> Any:
+        """Choices may come in any letter case, and `true` is never the number 1."""
+        kind = cls.model_fields[str(info.field_name)].annotation
+        if isinstance(value, bool) and (kind in (int, float) or int in get_args(kind)):
+            raise ValueError("expected a number")
+        if isinstance(value, str) and get_origin(kind) is Literal:
+            return value.strip().lower()
+        return value

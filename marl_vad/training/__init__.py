@@ -1,0 +1,1 @@
+"""IPPO as pure functions. No I/O."""

@@ -1,0 +1,151 @@
+"""Independent PPO: every agent learns from its own observations and rewards."""
+
+import functools
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+
+from marl_vad.envs.world import make_world
+from marl_vad.losses.interface import AuxiliaryLoss
+from marl_vad.models.actor_critic import PixelAgent
+from marl_vad.training.config import Observes, TrainConfig
+from marl_vad.training.execution import Execution, largest_divisor
+from marl_vad.training.learner import Learner, LearnerState, Terms, agent_params
+from marl_vad.training.rollout import Episodes, Experience, play, rewards_of, score
+from marl_vad.training.team import make_team
+
+INIT, PLAY, LEARN, EVALUATE = range(4)
+"""A seed's streams of randomness. Evaluation's is apart from training's, and the same in every arm."""
+
+
+@struct.dataclass
+class TrainState:
+    seed: UInt32[Array, ""]
+    updates: Int[Array, ""]
+    """How many are done. Every key and schedule follows from this and the seed, so a resume is exact."""
+    learners: dict[str, LearnerState]
+    """By the name of the agent that owns the parameters."""
+
+
+def stream(seed: Array | int, purpose: int) -> PRNGKeyArray:
+    return jax.random.fold_in(jax.random.key(seed), purpose)
+
+
+class IPPO:
+    """`init`, `update` and `evaluate` are pure functions of their arguments."""
+
+    def __init__(
+        self,
+        config: TrainConfig,
+        observes: Observes,
+        loss: AuxiliaryLoss | None = None,
+        execution: Execution = Execution(),  # noqa: B008
+        convolves: bool = False,
+    ) -> None:
+        """`convolves` says that the loss has convolutions, which a CPU must run in a loop on the host."""
+        self.config, self.execution, self.world = config, execution, make_world(config.world())
+        self.team = make_team(self.world, config, observes)
+        on_cpu = jax.default_backend() == "cpu"
+        heavy = observes == "pixels" and (config.encoder.cnn == "savi" or convolves)
+        devices = execution.mesh.size if execution.mesh else 1
+        light_piece = config.piece_size or (32 if on_cpu else 4096) * devices
+        heavy_piece = config.piece_size or (1 if on_cpu else 16) * devices
+        # Acting keeps no activations, so a piece holds as many frames as a piece of whole episodes does.
+        self.play_size = largest_divisor(
+            config.num_envs, heavy_piece * config.episode_length if heavy else light_piece
+        )
+        self.learners = {}
+        for owner in sorted({seat.owner for seat in self.team}):
+            network = self.team[owner].network
+            sees = isinstance(network, PixelAgent)
+            piece_size = heavy_piece if heavy and sees else light_piece
+            on_host = heavy and sees and on_cpu and not execution.fused
+            self.learners[owner] = Learner(network, loss if sees else None, config.ppo, piece_size, execution, on_host)
+
+    def init(self, seed: UInt32[Array, ""] | int) -> TrainState:
+        keys, examples = self._seeds_and_examples(jnp.asarray(seed, jnp.uint32))
+        learners = {
+            f"agent_{owner}": learner.init(keys[owner], examples[owner])
+            for owner, learner in self.learners.items()
+        }
+        return TrainState(jnp.asarray(seed, jnp.uint32), jnp.zeros((), jnp.int32), learners)
+
+    def update(self, state: TrainState) -> tuple[TrainState, Terms]:
+        """Play one episode per environment, then let every agent learn from its side of them."""
+        experience, scores = self._play_many(state, PLAY, state.updates, self.config.num_envs, keep=True)
+        experience, keys, progress, updates, return_mean = self._hand_out(state.seed, state.updates, experience, scores)
+        learners, metrics = {}, {"return_mean": return_mean}
+        for owner, learner in self.learners.items():
+            name = f"agent_{owner}"
+            learners[name], terms = learner.learn(state.learners[name], experience[owner], keys[owner], progress)
+            metrics |= {f"{name}/{term}": value for term, value in terms.items()}
+        return TrainState(state.seed, updates, learners), metrics
+
+    def evaluate(self, state: TrainState) -> dict[str, Float[Array, " episodes"]]:
+        """Each evaluation episode's scores, with sampled actions."""
+        count = self.config.eval_episodes
+        _, scores = self._play_many(state, EVALUATE, jnp.zeros((), jnp.int32), count, keep=False)
+        return {name: values[:count] for name, values in scores.items()}
+
+    def play(self, state: TrainState, key: PRNGKeyArray, episodes: Int[Array, " B"]) -> Episodes:
+        params = [agent_params(state.learners[f"agent_{seat.owner}"].params) for seat in self.team]
+        return play(self.world, self.team, params, key, self.execution.spread(episodes, axis=0))
+
+    def _play_many(
+        self, state: TrainState, purpose: int, turn: Array, count: int, keep: bool
+    ) -> tuple[tuple[Experience, ...], dict[str, Array]]:
+        """At least `count` episodes, in pieces of one size, so that training and evaluation share their code."""
+
+        def piece(start: Array | int) -> Any:
+            experience, scores = self._play_piece(state, purpose, turn, start)
+            return experience if keep else (), scores
+
+        starts = range(0, count, self.play_size)
+        if len(starts) == 1:
+            return piece(0)
+        if self.execution.fused:
+            experience, scores = jax.lax.map(piece, jnp.array(starts))
+            merged = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), experience)
+            return merged, jax.tree.map(jnp.ravel, scores)
+        experiences, all_scores = zip(*map(piece, starts), strict=True)
+        return _concatenate(experiences, axis=1), _concatenate(all_scores, axis=0)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _play_piece(
+        self, state: TrainState, purpose: int, turn: Array, start: Array
+    ) -> tuple[tuple[Experience, ...], dict[str, Array]]:
+        key = jax.random.fold_in(stream(state.seed, purpose), turn)
+        episodes = self.play(state, key, start + jnp.arange(self.play_size))
+        return episodes.experience, score(self.world, episodes.states, rewards_of(episodes))
+
+    def _hand_out(self, seed: Array, updates: Array, experience: tuple[Experience, ...], scores: dict) -> tuple:
+        by_owner = {}
+        for owner in self.learners:
+            own = [experience[agent] for agent, seat in enumerate(self.team) if seat.owner == owner]
+            by_owner[owner] = own[0] if len(own) == 1 else _concatenate(own, axis=1)
+        return by_owner, *_tick(seed, updates, scores["return_mean"], len(self.team), self.config.num_updates)
+
+    @functools.partial(jax.jit, static_argnums=0)
+    def _seeds_and_examples(self, seed: Array) -> tuple[list[PRNGKeyArray], list[Any]]:
+        """Each agent's key for its first weights, and a blank episode of its records."""
+        state = jax.eval_shape(self.world.reset, jax.random.key(0))
+        shape = (self.config.episode_length + 1, 1)
+        examples = [
+            jax.tree.map(lambda x: jnp.zeros(shape + x.shape, x.dtype), jax.eval_shape(seat.record, state))
+            for seat in self.team
+        ]
+        return list(jax.random.split(stream(seed, INIT), len(self.team))), examples
+
+
+@functools.partial(jax.jit, static_argnums=(3, 4))
+def _tick(seed: Array, updates: Array, returns: Array, num_agents: int, num_updates: int) -> tuple:
+    keys = jax.random.split(jax.random.fold_in(stream(seed, LEARN), updates), num_agents)
+    return list(keys), updates / num_updates, updates + 1, returns.mean()
+
+
+@functools.partial(jax.jit, static_argnames="axis")
+def _concatenate(trees: Any, axis: int) -> Any:
+    return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis), *trees)

@@ -1,0 +1,85 @@
+"""Playing whole episodes."""
+
+from collections.abc import Sequence
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+from flax import struct
+from jaxtyping import Array, Float, Int, PRNGKeyArray
+
+from marl_vad.envs.world import World
+from marl_vad.training.team import Seat, reveal
+
+
+@struct.dataclass
+class Experience:
+    """One agent's side of B episodes of T steps. The last observation has a value but its action is unplayed."""
+
+    records: Any
+    """`T+1 B ...`"""
+    actions: Array
+    """`T+1 B`, or `T+1 B A` if continuous."""
+    log_probs: Float[Array, "T+1 B"]
+    values: Float[Array, "T+1 B"]
+    rewards: Float[Array, "T B"]
+
+
+@struct.dataclass
+class Episodes:
+    experience: tuple[Experience, ...]
+    """One per agent."""
+    states: Any
+    """The simulator's, `T+1 B ...`. For scoring only: no learner is given them."""
+
+
+def play(
+    world: World, team: Sequence[Seat], params: Sequence[Any], key: PRNGKeyArray, episodes: Int[Array, " B"]
+) -> Episodes:
+    """Play the numbered episodes with each agent's parameters.
+
+    An episode depends only on `key` and its number, so a batch can be played in pieces of any size.
+    """
+    steps = world.config.episode_length + 1
+    keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), len(team) + 1))(episodes)
+    noise = [
+        jax.vmap(seat.network.heads.noise, (0, None), 1)(keys[:, agent + 1], steps)
+        for agent, seat in enumerate(team)
+    ]
+    state = jax.vmap(world.reset)(keys[:, 0])
+    memories = [
+        seat.network.apply({"params": own}, reveal(jax.vmap(seat.record)(state)), method="start")
+        for seat, own in zip(team, params, strict=True)
+    ]
+
+    def step(carry: tuple, noise: list[Array]) -> tuple[tuple, tuple]:
+        state, memories = carry
+        moves, next_memories = [], []
+        for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
+            record = jax.vmap(seat.record)(state)
+            (policy, value), memory = seat.network.apply({"params": own}, reveal(record), memory, method="step")
+            action = seat.network.heads.sample(policy, draw)
+            moves.append((record, action, policy.log_prob(action), value))
+            next_memories.append(memory)
+        # MPE multiplies its step noise by zero in every scenario, so one key serves all steps.
+        next_state, rewards = jax.vmap(world.step, (None, 0, 0))(key, state, [move[1] for move in moves])
+        return (next_state, next_memories), (moves, rewards, state)
+
+    _, (moves, rewards, states) = jax.lax.scan(step, (state, memories), noise)
+    return Episodes(tuple(Experience(*move, rewards[:-1, :, agent]) for agent, move in enumerate(moves)), states)
+
+
+def score(world: World, states: Any, rewards: Float[Array, "T B N"]) -> dict[str, Float[Array, " B"]]:
+    """Each episode's row of an evaluation, from its `T+1 B` states and raw rewards."""
+    returns = rewards.sum(0)
+    after_steps, last = jax.tree.map(lambda x: x[1:], states), jax.tree.map(lambda x: x[-1], states)
+    return {
+        "return_mean": returns.mean(-1),
+        **{f"return_agent_{agent}": returns[:, agent] for agent in range(world.num_agents)},
+        "landmarks_covered": jax.vmap(world.landmarks_covered)(last),
+        "collisions": jax.vmap(jax.vmap(world.collisions))(after_steps).sum(0),
+    }
+
+
+def rewards_of(episodes: Episodes) -> Float[Array, "T B N"]:
+    return jnp.stack([experience.rewards for experience in episodes.experience], -1)
