@@ -7,7 +7,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, Shaped, UInt8
+from jaxtyping import Array, Float, Int, Shaped
 
 PATCH = 4
 """A patch's side, in pixels."""
@@ -17,8 +17,8 @@ PATCH = 4
 class Patches:
     """N patches of a frame on a black background. All other patches count as black."""
 
-    pixels: UInt8[Array, "*batch N 48"]
-    """Channel, then row, then column."""
+    pixels: Float[Array, "*batch N 48"]
+    """From 0 to 1, by channel, then row, then column."""
     index: Int[Array, "*batch N"]
     """Where each patch lies, counting row by row from the top left."""
     ink: Float[Array, "*batch N"]
@@ -47,13 +47,13 @@ def batch_shape(frames: Frames) -> tuple[int, ...]:
 
 
 def make_patches(
-    pixels: UInt8[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int]
+    pixels: Float[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int]
 ) -> Patches:
     """Measure the ink of patches that were cut from a frame of this height and width."""
     height, width = shape
     channel, row, column = np.indices((3, PATCH, PATCH)).reshape(3, -1)
-    weights = np.stack([channel == 0, channel == 1, channel == 2, column + 0.5, row + 0.5], -1) / 255
-    sums = jnp.swapaxes(pixels.astype(jnp.float32) @ weights.astype(np.float32), -1, -2)
+    weights = np.stack([channel == 0, channel == 1, channel == 2, column + 0.5, row + 0.5], -1)
+    sums = jnp.swapaxes(pixels @ weights.astype(np.float32), -1, -2)
     ink = sums[..., 0, :] + sums[..., 1, :] + sums[..., 2, :]
     means = sums / jnp.maximum(ink, 1e-6)[..., None, :]
     top, left = jnp.divmod(index, width // PATCH)
@@ -67,18 +67,16 @@ def as_patches(frames: Frames, count: int) -> Patches:
     if isinstance(frames, Patches):
         return frames
     batch, (height, width) = batch_shape(frames), frames.shape[-3:-1]
-    if jnp.issubdtype(frames.dtype, jnp.floating):
-        frames = jnp.round(jnp.clip(frames, 0, 1) * 255)
-    grid = frames.astype(jnp.uint8).reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH, 3)
+    grid = as_images(frames).reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH, 3)
     pixels = grid.transpose(0, 1, 3, 5, 2, 4).reshape(*batch, -1, 3 * PATCH**2)
-    _, index = jax.lax.top_k(pixels.astype(jnp.float32).sum(-1), min(count, pixels.shape[-2]))
+    _, index = jax.lax.top_k(pixels.sum(-1), min(count, pixels.shape[-2]))
     return make_patches(jnp.take_along_axis(pixels, index[..., None], -2), index, (height, width))
 
 
 def as_images(frames: Frames) -> Float[Array, "*batch H W 3"]:
     """Every pixel of each frame, from 0 to 1."""
     if isinstance(frames, Patches):
-        return paste(frames.pixels / 255, frames)
+        return paste(frames.pixels, frames)
     return frames if jnp.issubdtype(frames.dtype, jnp.floating) else frames / 255
 
 

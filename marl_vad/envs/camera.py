@@ -7,9 +7,8 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from marl_vad.envs.config import RenderConfig
-from marl_vad.envs.render import Scene, most_lit_patches, render, render_patches
+from marl_vad.envs.render import Scene, most_lit_patches, render
 from marl_vad.envs.scenarios import SCENARIOS, check_frames_serve
-from marl_vad.frames import Patches
 
 COLOURS = {
     "self": (0.1, 0.3, 1.0),
@@ -60,9 +59,6 @@ class Camera:
 
     def frame(self, state: Any) -> UInt8[Array, "64 64 3"]:
         return render(self.scene(state))
-
-    def patches(self, state: Any) -> Patches:
-        return render_patches(self.scene(state), self.num_patches)
 
     def velocity(self, state: Any) -> Float[Array, "E 2"]:
         """How far each disc of the scene moves in the next step."""

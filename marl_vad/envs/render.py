@@ -1,13 +1,13 @@
 """A pure-JAX renderer of anti-aliased discs on black."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, UInt8
+from jaxtyping import Array, ArrayLike, Float, UInt8
 
 from marl_vad.frames import PATCH, Patches, make_patches
 
@@ -26,8 +26,9 @@ class Scene:
 
 def render(scene: Scene) -> UInt8[Array, "*batch 64 64 3"]:
     """Draw every pixel."""
-    centres = np.arange(SIZE, dtype=np.float32) + 0.5
-    return jnp.moveaxis(_shade(scene, centres[None, None, :], centres[None, :, None]), -3, -1)
+    row, _, column = np.ogrid[:SIZE, :1, :SIZE]
+    colours = scene.colour[..., None, :, None]
+    return jnp.swapaxes(_shade(scene, column + 0.5, row + 0.5, colours, 3), -1, -2).astype(jnp.uint8)
 
 
 def render_patches(scene: Scene, count: int) -> Patches:
@@ -37,19 +38,18 @@ def render_patches(scene: Scene, count: int) -> Patches:
     their order says nothing that the frame doesn't.
     """
     side = SIZE // PATCH
-    x, y, radius = _in_pixels(scene)
-    middle = (np.arange(side, dtype=np.float32) + 0.5) * PATCH
-    gap_x, gap_y = (jnp.maximum(jnp.abs(middle - z[..., None]) - (PATCH - 1) / 2, 0) ** 2 for z in (x, y))
-    lit = jnp.zeros((*x.shape[:-1], side, side), bool)
-    for disc in range(x.shape[-1]):
-        reach = radius[..., disc, None, None] * (radius[..., disc, None, None] + 1)
-        lit |= gap_y[..., disc, :, None] + gap_x[..., disc, None, :] < reach
-    _, index = jax.lax.top_k(lit.reshape(*lit.shape[:-2], -1).astype(jnp.float32), count)
+    middle_y, middle_x = (np.indices((side, side), np.float32).reshape(2, -1) + 0.5) * PATCH
+    lit = jnp.zeros(())
+    for x, y, radius in _discs(scene, 1):
+        gap_x, gap_y = (jnp.maximum(jnp.abs(z) - (PATCH - 1) / 2, 0) for z in (middle_x - x, middle_y - y))
+        lit = jnp.where(gap_x**2 + gap_y**2 < radius * (radius + 1), 1.0, lit)
+    _, index = jax.lax.top_k(lit, count)
 
-    row, column = np.indices((PATCH, PATCH), np.float32).reshape(2, -1) + 0.5
-    top, left = (PATCH * z[..., None, :, None].astype(jnp.float32) for z in jnp.divmod(index, side))
-    pixels = jnp.swapaxes(_shade(scene, left + column, top + row), -3, -2)
-    return make_patches(pixels.reshape(*index.shape, -1), index, (SIZE, SIZE))
+    channel, row, column = np.indices((3, PATCH, PATCH)).reshape(3, -1)
+    top, left = (PATCH * z[..., None].astype(jnp.float32) for z in jnp.divmod(index, side))
+    colours = (scene.colour @ np.eye(3, dtype=np.float32)[:, channel])[..., None, :]
+    levels = _shade(scene, left + (column + 0.5), top + (row + 0.5), colours, 2)
+    return make_patches(levels / 255, index, (SIZE, SIZE))
 
 
 def most_lit_patches(radii: Iterable[float]) -> int:
@@ -59,22 +59,19 @@ def most_lit_patches(radii: Iterable[float]) -> int:
     return min(8 * math.ceil(total / 8), (SIZE // PATCH) ** 2)
 
 
-def _in_pixels(scene: Scene) -> tuple[Float[Array, "*batch E"], ...]:
-    """Each disc's column, row and radius."""
-    half = SIZE / 2
-    return (1 + scene.position[..., 0]) * half, (1 - scene.position[..., 1]) * half, scene.radius * half
-
-
-def _shade(
-    scene: Scene, columns: Float[Array | np.ndarray, "... 1 M N"], rows: Float[Array | np.ndarray, "... 1 M N"]
-) -> UInt8[Array, "*batch 3 M N"]:
-    """The colour at each of a grid of points."""
-    x, y, radius = (z[..., None, None, None] for z in _in_pixels(scene))
-    image = jnp.zeros(())
+def _discs(scene: Scene, axes: int) -> Iterator[tuple[Array, ...]]:
+    """Each disc's column, row and radius in pixels, with trailing axes to broadcast over."""
+    x, y = scene.position[..., 0], scene.position[..., 1]
     for disc in range(scene.radius.shape[-1]):
-        r = radius[..., disc, :, :, :]
-        distance2 = (columns - x[..., disc, :, :, :]) ** 2 + (rows - y[..., disc, :, :, :]) ** 2
+        values = 1 + x[..., disc], 1 - y[..., disc], scene.radius[..., disc]
+        yield tuple((value * (SIZE / 2)).reshape(value.shape + (1,) * axes) for value in values)
+
+
+def _shade(scene: Scene, columns: ArrayLike, rows: ArrayLike, colours: Array, axes: int) -> Array:
+    """Levels from 0 to 255 at points that span `axes` trailing axes, which `colours` has after E."""
+    image = jnp.zeros(())
+    for (x, y, radius), colour in zip(_discs(scene, axes), jnp.unstack(colours, axis=-axes - 1), strict=True):
         # A ramp one pixel wide, linear in distance²: it needs no square root and keeps the area at πr².
-        cover = jnp.clip((r**2 - distance2) * (0.5 / r) + 0.5, 0, 1)
-        image += cover * (scene.colour[..., disc, :, None, None] - image)
-    return (image * 255 + 0.5).astype(jnp.uint8)
+        cover = jnp.clip((radius**2 - (x - columns) ** 2 - (y - rows) ** 2) * (0.5 / radius) + 0.5, 0, 1)
+        image += cover * (colour - image)
+    return jnp.floor(image * 255 + 0.5)

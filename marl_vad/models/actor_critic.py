@@ -100,8 +100,14 @@ class PixelAgent(Agent):
 
     def step(self, observation: Frames, memory: Slots | None) -> tuple[Outputs, Slots]:
         slots = self.encoder.step(observation, previous=memory)
-        return self.heads(self.readout(slots)), slots
+        return self.decide(slots), slots
 
     def __call__(self, observations: Frames) -> tuple[Outputs, Slots]:
-        slots = self.encoder(observations)
-        return self.heads(self.readout(slots)), slots
+        slots = self.encode(observations)
+        return self.decide(slots), slots
+
+    def encode(self, observations: Frames) -> Slots:
+        return self.encoder(observations)
+
+    def decide(self, slots: Slots) -> Outputs:
+        return self.heads(self.readout(slots))

@@ -32,9 +32,9 @@ class PatchCNN(nn.Module):
     @nn.compact
     def __call__(self, frames: Frames) -> Tokens:
         patches = as_patches(frames, self.config.num_patches)
+        convolve = nn.Dense(self.config.cnn_width, False, self.precision, kernel_init=_colour_filters)
         # Dividing by the ink makes a disc's faint edge look like its middle.
-        pixels = patches.pixels / (255 * jnp.maximum(patches.ink, 1e-2)[..., None])
-        hidden = nn.Dense(self.config.cnn_width, kernel_init=_colour_filters, dtype=self.precision)(pixels)
+        hidden = convolve(patches.pixels) / jnp.maximum(patches.ink, 1e-2)[..., None]
         project = nn.Dense(self.config.slot_width, kernel_init=nn.initializers.orthogonal(), dtype=self.precision)
         features = jnp.swapaxes(project(nn.relu(hidden)), -1, -2).astype(jnp.float32)
         return Tokens(features, patches.centre, patches.ink / PATCH**2)

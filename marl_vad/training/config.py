@@ -22,6 +22,9 @@ class PPOConfig(Settings):
     """Lower the rate linearly to 0 over the run."""
     encoder_rate: Weight = 1.0
     """The encoder's learning rate, as a multiple of the policy's."""
+    encoder_share: Annotated[float, Field(gt=0, le=1)] = 0.25
+    """The share of each minibatch's episodes that is replayed through the encoder, which trains it and any
+    auxiliary loss. For the rest, the policy learns from the slots that it acted on."""
     epochs: Annotated[int, Field(ge=1, le=1000)] = 2
     """Passes over each batch."""
     minibatches: Annotated[int, Field(ge=1, le=65_536)] = 4

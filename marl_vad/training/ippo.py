@@ -59,11 +59,11 @@ class IPPO:
         )
         self.learners = {}
         for owner in sorted({seat.owner for seat in self.team}):
-            network = self.team[owner].network
-            sees = isinstance(network, PixelAgent)
+            seat = self.team[owner]
+            sees = isinstance(seat.network, PixelAgent)
             piece_size = heavy_piece if heavy and sees else light_piece
             on_host = heavy and sees and on_cpu and not execution.fused
-            self.learners[owner] = Learner(network, loss if sees else None, config.ppo, piece_size, execution, on_host)
+            self.learners[owner] = Learner(seat.network, seat.display, loss if sees else None, config.ppo, piece_size, execution, on_host)
 
     def init(self, seed: UInt32[Array, ""] | int) -> TrainState:
         keys, examples = self._seeds_and_examples(jnp.asarray(seed, jnp.uint32))

@@ -1,6 +1,7 @@
 """One set of parameters learning from its own episodes. It knows auxiliary losses by interface only."""
 
 import functools
+import math
 from dataclasses import dataclass
 from typing import Any
 
@@ -17,7 +18,7 @@ from marl_vad.training.config import PPOConfig
 from marl_vad.training.execution import Execution, host_scan, largest_divisor
 from marl_vad.training.ppo import estimate_advantages, ppo_loss
 from marl_vad.training.rollout import Experience
-from marl_vad.training.team import reveal
+from marl_vad.training.team import Display
 
 Terms = dict[str, Scalar]
 
@@ -48,6 +49,7 @@ class Learner:
     """Equal learners share their compiled code, as teammates do within and across arms."""
 
     network: Agent
+    display: Display
     loss: AuxiliaryLoss | None
     config: PPOConfig
     piece_size: int
@@ -59,7 +61,7 @@ class Learner:
     def init(self, key: PRNGKeyArray, records: Any) -> LearnerState:
         """Start from `key`, given `T B` example records. The loss never changes the agent's first weights."""
         network_key, loss_key = jax.random.split(key)
-        observations = reveal(records)
+        observations = self.display(records)
         ((policy, _), slots), variables = self.network.init_with_output(network_key, observations)
         params = {"policy": dict(variables["params"])}
         if "encoder" in params["policy"]:
@@ -124,8 +126,18 @@ class Learner:
     ) -> tuple[Scalar, Terms]:
         """PPO's loss plus the auxiliary one, on episodes replayed from their first frame."""
         old = batch.experience
-        observations = reveal(old.records)
-        (policy, values), slots = self.network.apply({"params": agent_params(params)}, observations)
+        variables = {"params": agent_params(params)}
+        if old.slots is None:
+            (policy, values), _ = self.network.apply(variables, old.records)
+        else:
+            episodes = old.slots.shape[1]
+            replayed = math.ceil(episodes * self.config.encoder_share)
+            frames = self.display(jax.tree.map(lambda x: x[:, :replayed], old.records))
+            slots = self.network.apply(variables, frames, method="encode")
+            # Scaled up, the replayed episodes' gradient into the encoder stands for the whole piece's.
+            weighted = optax.scale_gradient(slots, episodes / replayed)
+            every = jnp.concatenate([weighted, old.slots[:, replayed:]], 1)
+            policy, values = self.network.apply(variables, every, method="decide")
         log_ratios = policy.log_prob(old.actions) - old.log_probs
         total, terms = ppo_loss(
             log_ratios[:-1],
@@ -138,9 +150,9 @@ class Learner:
         )
         if self.loss is None:
             return total, terms
-        clip = self.clip(slots, observations, old.actions)
+        clip = self.clip(slots, frames, old.actions[:, :replayed])
         if slow is not None:
-            _, slow_slots = self.network.apply({"params": agent_params(slow)}, observations)
+            slow_slots = self.network.apply({"params": agent_params(slow)}, frames, method="encode")
             targets = self.loss.apply({"params": slow["loss"]}, slow_slots, method="targets")
             clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
         extra, named = self.loss.apply({"params": params["loss"]}, clip, key, progress)

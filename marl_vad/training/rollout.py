@@ -9,7 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.envs.world import World
-from marl_vad.training.team import Seat, reveal
+from marl_vad.training.team import Seat
 
 
 @struct.dataclass
@@ -22,6 +22,8 @@ class Experience:
     """`T+1 B`, or `T+1 B A` if continuous."""
     log_probs: Float[Array, "T+1 B"]
     values: Float[Array, "T+1 B"]
+    slots: Float[Array, "T+1 B K D"] | None
+    """A pixel agent's."""
     rewards: Float[Array, "T B"]
 
 
@@ -48,7 +50,7 @@ def play(
     ]
     state = jax.vmap(world.reset)(keys[:, 0])
     memories = [
-        seat.network.apply({"params": own}, reveal(jax.vmap(seat.record)(state)), method="start")
+        seat.network.apply({"params": own}, seat.display(jax.vmap(seat.record)(state)), method="start")
         for seat, own in zip(team, params, strict=True)
     ]
 
@@ -57,9 +59,9 @@ def play(
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), memory = seat.network.apply({"params": own}, reveal(record), memory, method="step")
+            (policy, value), memory = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
             action = seat.network.heads.sample(policy, draw)
-            moves.append((record, action, policy.log_prob(action), value))
+            moves.append((record, action, policy.log_prob(action), value, memory))
             next_memories.append(memory)
         # MPE multiplies its step noise by zero in every scenario, so one key serves all steps.
         next_state, rewards = jax.vmap(world.step, (None, 0, 0))(key, state, [move[1] for move in moves])

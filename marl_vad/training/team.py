@@ -1,14 +1,14 @@
 """Who observes what, through which network."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
 import jax.numpy as jnp
 
 from marl_vad.envs.camera import Camera
-from marl_vad.envs.render import Scene, render
+from marl_vad.envs.render import Scene, render, render_patches
 from marl_vad.envs.world import World
 from marl_vad.models.actor_critic import ActorCritic, Agent, EntityAgent, PixelAgent
 from marl_vad.models.encoder import SlotEncoder
@@ -18,47 +18,56 @@ from marl_vad.training.config import Observes, TrainConfig
 
 
 @dataclass(frozen=True)
+class Display:
+    """Turns what a rollout stores into the observation. Frames are too large to store, so they are redrawn."""
+
+    num_patches: int | None = None
+    """Draw this many lit patches, or else the whole frame."""
+
+    def __call__(self, record: Any) -> Any:
+        if not isinstance(record, Scene):
+            return record
+        return render(record) if self.num_patches is None else render_patches(record, self.num_patches)
+
+
+@dataclass(frozen=True)
 class Seat:
     """One agent's place in the game."""
 
     network: Agent
     record: Callable[[Any], Any]
-    """One environment's state to what a rollout stores of it. `reveal` turns that into the observation."""
-    owner: int
+    """One environment's state to what a rollout stores of it."""
+    display: Display = Display()
+    owner: int = 0
     """The agent whose parameters this one uses: itself, unless parameters are shared."""
-
-
-def reveal(record: Any) -> Any:
-    """The observation that a record stands for. Whole frames are too large to store, so they are redrawn."""
-    return render(record) if isinstance(record, Scene) else record
 
 
 def make_team(world: World, config: TrainConfig, observes: Observes) -> tuple[Seat, ...]:
     """A seat per agent: `config.pixel_agents` observe what the arm says, the others a state vector."""
     state = jax.eval_shape(world.reset, jax.random.key(0))
-    seats, owners = [], {}  # type: list[Seat], dict[Any, int]
+    seats = []
+    owners: dict[tuple, int] = {}
     for agent in range(world.num_agents):
-        network, record = _equip(world, config, agent, observes if agent in config.pixel_agents else None)
-        kind = network, str(jax.eval_shape(record, state))
-        seats.append(Seat(network, record, owners.setdefault(kind, agent) if config.share_parameters else agent))
+        seat = _equip(world, config, agent, observes if agent in config.pixel_agents else None)
+        kind = seat.network, seat.display, str(jax.eval_shape(seat.record, state))
+        seats.append(replace(seat, owner=owners.setdefault(kind, agent) if config.share_parameters else agent))
     return tuple(seats)
 
 
-def _equip(
-    world: World, config: TrainConfig, agent: int, observes: Observes | None
-) -> tuple[Agent, Callable[[Any], Any]]:
+def _equip(world: World, config: TrainConfig, agent: int, observes: Observes | None) -> Seat:
     heads = ActorCritic(config.policy, world.num_actions(agent), config.continuous, config.precision)
     readout = SlotReadout(config.policy)
     if observes == "nothing":
-        return Agent(heads), lambda state: jnp.ones(1)
+        return Seat(Agent(heads), lambda state: jnp.ones(1))
     if observes == "pixels":
         camera, encoder = world.camera(agent), SlotEncoder(config.encoder, config.precision)
-        return PixelAgent(heads, readout, encoder), camera.patches if config.encoder.cnn == "patches" else camera.scene
+        display = Display(camera.num_patches if config.encoder.cnn == "patches" else None)
+        return Seat(PixelAgent(heads, readout, encoder), camera.scene, display)
     drawable = agent not in config.scenario.listeners(world.num_agents)
     if observes == "state" and config.state_reader == "entities" and drawable:
         camera = world.camera(agent)
-        return EntityAgent(heads, readout), lambda state: _true_slots(camera, state)
-    return Agent(heads), lambda state: world.observe(state, agent)
+        return Seat(EntityAgent(heads, readout), lambda state: _true_slots(camera, state))
+    return Seat(Agent(heads), lambda state: world.observe(state, agent))
 
 
 def _true_slots(camera: Camera, state: Any) -> tuple[jax.Array, jax.Array]:
