@@ -35,7 +35,7 @@ class PatchCNN(nn.Module):
         convolve = nn.Dense(self.config.cnn_width, False, self.precision, kernel_init=_colour_filters)
         # Dividing by the ink makes a disc's faint edge look like its middle.
         hidden = convolve(patches.pixels) / jnp.maximum(patches.ink, 1e-2)[..., None]
-        project = nn.Dense(self.config.slot_width, kernel_init=nn.initializers.orthogonal(), dtype=self.precision)
+        project = nn.Dense(self.config.slot_width, kernel_init=_pass_through, dtype=self.precision)
         features = jnp.swapaxes(project(nn.relu(hidden)), -1, -2).astype(jnp.float32)
         return Tokens(features, patches.centre, patches.ink / PATCH**2)
 
@@ -63,6 +63,10 @@ class SaviCNN(nn.Module):
 
 
 def _colour_filters(key: PRNGKeyArray, shape: tuple[int, ...], dtype: type = float) -> Float[Array, "48 C"]:
-    """Random filters that start flat in space, so that they tell colours apart before edges."""
-    filters = jax.random.normal(key, (3, shape[1]), dtype)
-    return jnp.repeat(filters - filters.mean(0), PATCH**2, axis=0)
+    """Filters that start flat in space, so that they tell colours apart before edges: R, G, B, then random."""
+    filters = jnp.concatenate([jnp.eye(3), 0.2 * jax.random.normal(key, (3, shape[1]), dtype)], 1)[:, : shape[1]]
+    return 2 * jnp.repeat(filters - filters.mean(0), PATCH**2, axis=0)
+
+
+def _pass_through(key: PRNGKeyArray, shape: tuple[int, ...], dtype: type = float) -> Float[Array, "C D"]:
+    return jnp.eye(shape[0], shape[1]) + 0.05 * jax.random.normal(key, shape, dtype)

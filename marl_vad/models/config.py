@@ -18,9 +18,9 @@ class EncoderConfig(Settings):
     """light: each slot tracks a position and a look. plain: the thesis's, with no position built in."""
     num_slots: Count = 7
     """K. Light slots need one for each thing in the scene."""
-    slot_width: Width = 8
+    slot_width: Width = 4
     """A slot's learned features. Its position and velocity add four numbers."""
-    cnn_width: Width = 16
+    cnn_width: Width = 8
     """Channels of the CNN."""
     first_iterations: Count = 3
     """Iterations of slot attention on an episode's first frame."""
@@ -50,7 +50,7 @@ class PolicyConfig(Settings):
     """Their activation."""
     shared_trunk: bool = False
     """Actor and critic share their hidden layers."""
-    readout_width: Width = 32
-    """Width of the layer that reads each slot."""
-    readout_heads: Count = 4
-    """Attention heads that pick out slots for the actor and critic."""
+    readout_views: Count = 3
+    """How many guesses at its own slot an agent reads the other slots from."""
+    readout_heads: Count = 6
+    """Attention heads that pick out slots from each view."""

@@ -2,36 +2,47 @@
 
 import flax.linen as nn
 import jax.numpy as jnp
+import numpy as np
 from jaxtyping import Array, Float
 
 from marl_vad.models.config import PolicyConfig
 from marl_vad.models.slot_attention import FEATURES, POSITION, VELOCITY, Slots
 
-ME_GAIN = 4.0
-"""Scales the logits that pick the agent's own slot. A run takes off when it finds that slot."""
+GAIN = 8.0
+"""Scales the logits that choose slots by their features."""
 
 
 class SlotReadout(nn.Module):
-    """Picks the slot that is "me", and reads the others relative to it. Works for any number of slots."""
+    """Reads the scene from a few points of view, for any number of slots.
+
+    Each view is a softmax over slots, a guess at which one is "me". From there, attention heads pick other
+    slots by features and nearness, and report where they lie. A single view has to find the agent by policy
+    gradient alone and often settles on a landmark; with several, each starting on another feature, the
+    actor only has to learn which to trust.
+    """
 
     config: PolicyConfig = PolicyConfig()
 
     @nn.compact
     def __call__(self, slots: Slots, me: Float[Array, "*batch K"] | None = None) -> Float[Array, "*batch F"]:
-        """`me` weighs the slots, where the caller knows which one is the agent; otherwise it is learned."""
-        features = slots[..., FEATURES]
-        if me is None:
-            logits = nn.Dense(1, use_bias=False, kernel_init=nn.initializers.zeros, name="me")(features)
-            me = nn.softmax(ME_GAIN * logits[..., 0])
-        mine = (me[..., None] * slots[..., : VELOCITY.stop]).sum(-2)
-        offset = 2 * (slots[..., POSITION] - mine[..., None, POSITION])
-        distance = jnp.sqrt((offset**2).sum(-1, keepdims=True) + 1e-4)
-        inputs = jnp.concatenate([features, offset, distance], -1)
-        hidden = nn.relu(nn.Dense(self.config.readout_width, kernel_init=nn.initializers.he_normal())(inputs))
+        """`me` weighs the slots, where the caller knows which one is the agent; it replaces the views."""
+        if slots.ndim < 2 or slots.shape[-1] <= FEATURES.start:
+            raise ValueError(f"slots must end in the axes K D, with D at least 5; got shape {slots.shape}")
+        batch, views, heads = slots.shape[:-2], self.config.readout_views, self.config.readout_heads
+        # With the batch last, as n, a CPU can vectorise over it.
+        slots = slots.reshape(-1, *slots.shape[-2:]).transpose(2, 1, 0)  # D K n
 
-        heads = self.config.readout_heads
-        nearness = self.param("nearness", lambda _: jnp.linspace(1.0, 4.0, heads))
-        logits = ME_GAIN * nn.Dense(heads, use_bias=False, kernel_init=nn.initializers.normal(0.1))(hidden)
-        attention = nn.softmax(logits - nearness * distance - 8 * me[..., None], -2)
-        picked = [(attention * offset[..., axis, None]).sum(-2) for axis in range(2)]
-        return jnp.concatenate([*picked, hidden.mean(-2), mine], -1)
+        def choose(name: str, count: int) -> Float[Array, "count K n"]:
+            start = np.eye(views, len(slots) - FEATURES.start)[np.arange(count) % views]
+            weights = self.param(name, lambda _: jnp.asarray(start, jnp.float32))
+            return GAIN * jnp.tensordot(weights, slots[FEATURES], 1)
+
+        me = nn.softmax(choose("views", views), 1) if me is None else me.reshape(-1, me.shape[-1]).T[None]
+        mine = (me[:, None] * slots[: VELOCITY.stop]).sum(2)  # V 4 n
+        offset = 2 * (slots[POSITION] - mine[:, POSITION, None])  # V 2 K n
+        distance = jnp.sqrt(offset[:, 0] ** 2 + offset[:, 1] ** 2 + 1e-4)
+        nearness = self.param("nearness", lambda _: (jnp.arange(heads) < views).astype(jnp.float32))
+        logits = choose("heads", heads) - 4 * nearness[:, None, None] * distance[:, None] - 2 * GAIN * me[:, None]
+        picked = (nn.softmax(logits, 2)[:, :, None] * offset[:, None]).sum(3)  # V H 2 n
+        size = slots.shape[-1]
+        return jnp.concatenate([picked.reshape(-1, size), mine.reshape(-1, size)]).T.reshape(*batch, -1)

@@ -73,5 +73,5 @@ def _equip(world: World, config: TrainConfig, agent: int, observes: Observes | N
 def _true_slots(camera: Camera, state: Any) -> tuple[jax.Array, jax.Array]:
     """The slots that a perfect encoder would find, and which of them is the agent."""
     scene = camera.scene(state)
-    slots = jnp.concatenate([scene.position, camera.velocity(state) * VELOCITY_SCALE, 2 * scene.colour - 1], -1)
+    slots = jnp.concatenate([scene.position, camera.velocity(state) * VELOCITY_SCALE, scene.colour], -1)
     return slots, jnp.asarray(camera.order == camera.agent, jnp.float32)
