@@ -6,11 +6,14 @@ import io
 from collections.abc import Sequence
 from typing import Any
 
+import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from marl_vad.envs.camera import Camera
 from marl_vad.envs.config import WorldConfig
+from marl_vad.envs.render import render_patches
+from marl_vad.frames import Patches
 
 with contextlib.redirect_stdout(io.StringIO()):  # JaxMARL prints on import
     import jaxmarl
@@ -27,7 +30,7 @@ class World:
 
     def __init__(self, config: WorldConfig) -> None:
         scenario = config.scenario
-        options: dict[str, Any] = {"max_steps": config.episode_length - 1}  # JaxMARL counts from 0
+        options: dict[str, Any] = {}
         if scenario.resize and config.agent_count != scenario.num_agents:
             options |= scenario.resize(config.agent_count)
         if not scenario.only_continuous:
@@ -48,7 +51,8 @@ class World:
         return self.env.reset(key)[1]
 
     def step(self, key: PRNGKeyArray, state: Any, actions: Sequence[Array]) -> tuple[Any, Float[Array, " N"]]:
-        """The next state and each agent's reward. Never resets. Continuous actions run from -1 to 1."""
+        """The next state and each agent's reward. Never ends or resets:
+        the caller counts the steps. Continuous actions run from -1 to 1."""
         if self.config.continuous:
             actions = [jnp.clip((action + 1) / 2, 0, 1) for action in actions]
         named = dict(zip(self.env.agents, actions, strict=True))
@@ -65,13 +69,28 @@ class World:
         teammates = _nearest(offsets[self.num_agents :], NEAREST_TEAMMATES)
         return jnp.concatenate([observation[:4], landmarks.ravel(), teammates.ravel()])
 
-    def landmarks_covered(self, state: Any) -> Float[Array, ""]:
+    def patches(self, state: Any, agent: int) -> Patches:
+        """The agent's frame, as its lit patches."""
+        camera = self.camera(agent)
+        return render_patches(camera.scene(state), camera.num_patches)
+
+    def score(self, states: Any, rewards: Float[Array, "T B N"]) -> dict[str, Float[Array, " B"]]:
+        """Each episode's row of an evaluation, from the `T B` states after its steps, and its raw rewards."""
+        returns = rewards.sum(0)
+        return {
+            "return_mean": returns.mean(-1),
+            **{f"return_agent_{agent}": returns[:, agent] for agent in range(self.num_agents)},
+            "landmarks_covered": jax.vmap(self._landmarks_covered)(jax.tree.map(lambda x: x[-1], states)),
+            "collisions": jax.vmap(jax.vmap(self._collisions))(states).sum(0),
+        }
+
+    def _landmarks_covered(self, state: Any) -> Float[Array, ""]:
         """How many landmarks have their centre under an agent."""
         n = self.num_agents
         offsets = state.p_pos[-self.env.num_landmarks :, None] - state.p_pos[:n]
         return ((offsets**2).sum(-1) < self.env.rad[:n] ** 2).any(-1).sum().astype(jnp.float32)
 
-    def collisions(self, state: Any) -> Float[Array, ""]:
+    def _collisions(self, state: Any) -> Float[Array, ""]:
         """How many pairs of solid agents overlap."""
         n = self.num_agents
         position, radius, solid = state.p_pos[:n], self.env.rad[:n], self.env.collide[:n]

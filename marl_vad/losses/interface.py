@@ -66,7 +66,9 @@ class Clip:
     def causes(self) -> tuple[Float[Array, "T-1 B A"], Bool[Array, "T-1 B"]]:
         """The own action that frames t and t+1 reveal, and whether it is in this clip and episode."""
         if self.actions is None:
-            raise ValueError("this loss needs the clip's actions; a loss asks for them with uses_actions = True")
+            raise ValueError(
+                "this loss needs the clip's actions; a loss asks for them with uses_actions = True"
+            )
         actions, known = self.actions, jnp.ones(self.slots.shape[:2], bool)
         for _ in range(self.action_lag):
             actions = jnp.roll(actions, 1, 0)
@@ -104,3 +106,15 @@ class AuxiliaryLoss(nn.Module):
 def masked_mean(values: Float[Array, "*axes"], mask: Bool[Array, "*axes"]) -> Scalar:
     """The mean where `mask` is true; 0 if it never is."""
     return jnp.where(mask, values, 0).sum() / jnp.maximum(mask.sum(), 1)
+
+
+def checked_output(output: Any) -> LossOutput:
+    """What a loss returned, or a TypeError that says what it should have."""
+    if not (isinstance(output, tuple) and len(output) == 2 and isinstance(output[1], dict)):
+        raise TypeError("a loss must return (scalar, {name: scalar})")
+    for name, value in [("the loss", output[0]), *output[1].items()]:
+        if not isinstance(value, jax.Array | float | int) or jnp.ndim(value):
+            raise TypeError(f"{name} must be a scalar; got {getattr(value, 'shape', type(value).__name__)}")
+    if not jnp.issubdtype(jnp.result_type(output[0]), jnp.floating):
+        raise TypeError("the loss must be a floating-point scalar")
+    return output[0], {str(name): jnp.asarray(value, jnp.float32) for name, value in output[1].items()}

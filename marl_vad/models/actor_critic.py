@@ -32,7 +32,9 @@ class ActorCritic(nn.Module):
         activation = {"relu": nn.relu, "tanh": nn.tanh}[self.config.activation]
 
         def dense(width: int, gain: float, name: str) -> nn.Dense:
-            return nn.Dense(width, kernel_init=nn.initializers.orthogonal(gain), dtype=self.precision, name=name)
+            return nn.Dense(
+                width, kernel_init=nn.initializers.orthogonal(gain), dtype=self.precision, name=name
+            )
 
         def trunk(name: str) -> Array:
             hidden = inputs.reshape(-1, inputs.shape[-1])

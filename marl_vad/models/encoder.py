@@ -31,7 +31,9 @@ class SlotEncoder(nn.Module):
 
     def setup(self) -> None:
         self.cnn = {"patches": PatchCNN, "savi": SaviCNN}[self.config.cnn](self.config, self.precision)
-        self.attention = {"light": LightAttention, "plain": PlainAttention}[self.config.attention](self.config)
+        self.attention = {"light": LightAttention, "plain": PlainAttention}[self.config.attention](
+            self.config
+        )
 
     def __call__(
         self,

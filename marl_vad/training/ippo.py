@@ -14,7 +14,7 @@ from marl_vad.models.actor_critic import PixelAgent
 from marl_vad.training.config import Observes, TrainConfig
 from marl_vad.training.execution import Execution, largest_divisor
 from marl_vad.training.learner import Learner, LearnerState, Terms, agent_params
-from marl_vad.training.rollout import Episodes, Experience, play, rewards_of, score
+from marl_vad.training.rollout import Episodes, Experience, play, score
 from marl_vad.training.team import make_team
 
 INIT, PLAY, LEARN, EVALUATE = range(4)
@@ -50,9 +50,8 @@ class IPPO:
         self.team = make_team(self.world, config, observes)
         on_cpu = jax.default_backend() == "cpu"
         heavy = observes == "pixels" and (config.encoder.cnn == "savi" or convolves)
-        devices = execution.mesh.size if execution.mesh else 1
-        light_piece = config.piece_size or (32 if on_cpu else 4096) * devices
-        heavy_piece = config.piece_size or (1 if on_cpu else 16) * devices
+        light_piece = config.piece_size or (32 if on_cpu else 4096)
+        heavy_piece = config.piece_size or (1 if on_cpu else 16)
         # Acting keeps no activations, so a piece holds as many frames as a piece of whole episodes does.
         self.play_size = largest_divisor(
             config.num_envs, heavy_piece * config.episode_length if heavy else light_piece
@@ -63,7 +62,9 @@ class IPPO:
             sees = isinstance(seat.network, PixelAgent)
             piece_size = heavy_piece if heavy and sees else light_piece
             on_host = heavy and sees and on_cpu and not execution.fused
-            self.learners[owner] = Learner(seat.network, seat.display, loss if sees else None, config.ppo, piece_size, execution, on_host)
+            self.learners[owner] = Learner(
+                seat.network, seat.display, loss if sees else None, config.ppo, piece_size, execution, on_host
+            )
 
     def init(self, seed: UInt32[Array, ""] | int) -> TrainState:
         keys, examples = self._seeds_and_examples(jnp.asarray(seed, jnp.uint32))
@@ -76,11 +77,15 @@ class IPPO:
     def update(self, state: TrainState) -> tuple[TrainState, Terms]:
         """Play one episode per environment, then let every agent learn from its side of them."""
         experience, scores = self._play_many(state, PLAY, state.updates, self.config.num_envs, keep=True)
-        experience, keys, progress, updates, return_mean = self._hand_out(state.seed, state.updates, experience, scores)
+        experience, keys, progress, updates, return_mean = self._hand_out(
+            state.seed, state.updates, experience, scores
+        )
         learners, metrics = {}, {"return_mean": return_mean}
         for owner, learner in self.learners.items():
             name = f"agent_{owner}"
-            learners[name], terms = learner.learn(state.learners[name], experience[owner], keys[owner], progress)
+            learners[name], terms = learner.learn(
+                state.learners[name], experience[owner], keys[owner], progress
+            )
             metrics |= {f"{name}/{term}": value for term, value in terms.items()}
         return TrainState(state.seed, updates, learners), metrics
 
@@ -108,7 +113,9 @@ class IPPO:
             return piece(0)
         if self.execution.fused:
             experience, scores = jax.lax.map(piece, jnp.array(starts))
-            merged = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), experience)
+            merged = jax.tree.map(
+                lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), experience
+            )
             return merged, jax.tree.map(jnp.ravel, scores)
         experiences, all_scores = zip(*map(piece, starts), strict=True)
         return _concatenate(experiences, axis=1), _concatenate(all_scores, axis=0)
@@ -119,9 +126,11 @@ class IPPO:
     ) -> tuple[tuple[Experience, ...], dict[str, Array]]:
         key = jax.random.fold_in(stream(state.seed, purpose), turn)
         episodes = self.play(state, key, start + jnp.arange(self.play_size))
-        return episodes.experience, score(self.world, episodes.states, rewards_of(episodes))
+        return episodes.experience, score(self.world, episodes)
 
-    def _hand_out(self, seed: Array, updates: Array, experience: tuple[Experience, ...], scores: dict) -> tuple:
+    def _hand_out(
+        self, seed: Array, updates: Array, experience: tuple[Experience, ...], scores: dict
+    ) -> tuple:
         by_owner = {}
         for owner in self.learners:
             own = [experience[agent] for agent, seat in enumerate(self.team) if seat.owner == owner]

@@ -12,7 +12,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.envs.world import ACTION_LAG
-from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar
+from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar, checked_output
 from marl_vad.models.actor_critic import Agent
 from marl_vad.training.config import PPOConfig
 from marl_vad.training.execution import Execution, host_scan, largest_divisor
@@ -99,7 +99,9 @@ class Learner:
             moments = chosen.mean(), chosen.std() + 1e-8
 
             def add(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Terms]:
-                grads, terms = self.gradient(state, self.select(batch, inputs[0], *moments), inputs[1], progress)
+                grads, terms = self.gradient(
+                    state, self.select(batch, inputs[0], *moments), inputs[1], progress
+                )
                 return jax.tree.map(lambda so_far, new: so_far + new / num_pieces, total, grads), terms
 
             grads, terms = scan(add, jax.tree.map(jnp.zeros_like, state.params), (pieces, keys))
@@ -155,8 +157,10 @@ class Learner:
             slow_slots = self.network.apply({"params": agent_params(slow)}, frames, method="encode")
             targets = self.loss.apply({"params": slow["loss"]}, slow_slots, method="targets")
             clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
-        extra, named = self.loss.apply({"params": params["loss"]}, clip, key, progress)
-        return total + extra, terms | {f"aux_{name}": value for name, value in named.items()} | {"aux_loss": extra}
+        extra, named = checked_output(self.loss.apply({"params": params["loss"]}, clip, key, progress))
+        return total + extra, terms | {f"aux_{name}": value for name, value in named.items()} | {
+            "aux_loss": extra
+        }
 
     def clip(self, slots: Any, frames: Any, actions: Array) -> Clip:
         """All that the auxiliary loss may see."""
@@ -164,7 +168,9 @@ class Learner:
         own = jnp.clip(actions, -1, 1) if heads.continuous else jax.nn.one_hot(actions, heads.num_actions)
         first = jnp.zeros(slots.shape[:2], bool).at[0].set(True)
         granted = own if self.loss is not None and self.loss.uses_actions else None
-        return Clip(slots, frames, first, actions=granted, discrete=not heads.continuous, action_lag=ACTION_LAG)
+        return Clip(
+            slots, frames, first, actions=granted, discrete=not heads.continuous, action_lag=ACTION_LAG
+        )
 
     @functools.partial(jax.jit, static_argnums=0)
     def gradient(

@@ -48,40 +48,35 @@ def play(
         jax.vmap(seat.network.heads.noise, (0, None), 1)(keys[:, agent + 1], steps)
         for agent, seat in enumerate(team)
     ]
+    step_keys = jax.random.split(jax.random.fold_in(key, 2**31), steps)  # no episode has this number
     state = jax.vmap(world.reset)(keys[:, 0])
     memories = [
         seat.network.apply({"params": own}, seat.display(jax.vmap(seat.record)(state)), method="start")
         for seat, own in zip(team, params, strict=True)
     ]
 
-    def step(carry: tuple, noise: list[Array]) -> tuple[tuple, tuple]:
-        state, memories = carry
+    def step(carry: tuple, inputs: tuple) -> tuple[tuple, tuple]:
+        (state, memories), (noise, step_key) = carry, inputs
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), memory = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
+            (policy, value), memory = seat.network.apply(
+                {"params": own}, seat.display(record), memory, method="step"
+            )
             action = seat.network.heads.sample(policy, draw)
             moves.append((record, action, policy.log_prob(action), value, memory))
             next_memories.append(memory)
-        # MPE multiplies its step noise by zero in every scenario, so one key serves all steps.
-        next_state, rewards = jax.vmap(world.step, (None, 0, 0))(key, state, [move[1] for move in moves])
+        # MPE multiplies its step noise by zero, so drawing it once for all environments saves a third of
+        # the step. Only the candidate moves of simple_facmac's scripted prey depend on this key.
+        next_state, rewards = jax.vmap(world.step, (None, 0, 0))(step_key, state, [move[1] for move in moves])
         return (next_state, next_memories), (moves, rewards, state)
 
-    _, (moves, rewards, states) = jax.lax.scan(step, (state, memories), noise)
-    return Episodes(tuple(Experience(*move, rewards[:-1, :, agent]) for agent, move in enumerate(moves)), states)
+    _, (moves, rewards, states) = jax.lax.scan(step, (state, memories), (noise, step_keys))
+    return Episodes(
+        tuple(Experience(*move, rewards[:-1, :, agent]) for agent, move in enumerate(moves)), states
+    )
 
 
-def score(world: World, states: Any, rewards: Float[Array, "T B N"]) -> dict[str, Float[Array, " B"]]:
-    """Each episode's row of an evaluation, from its `T+1 B` states and raw rewards."""
-    returns = rewards.sum(0)
-    after_steps, last = jax.tree.map(lambda x: x[1:], states), jax.tree.map(lambda x: x[-1], states)
-    return {
-        "return_mean": returns.mean(-1),
-        **{f"return_agent_{agent}": returns[:, agent] for agent in range(world.num_agents)},
-        "landmarks_covered": jax.vmap(world.landmarks_covered)(last),
-        "collisions": jax.vmap(jax.vmap(world.collisions))(after_steps).sum(0),
-    }
-
-
-def rewards_of(episodes: Episodes) -> Float[Array, "T B N"]:
-    return jnp.stack([experience.rewards for experience in episodes.experience], -1)
+def score(world: World, episodes: Episodes) -> dict[str, Float[Array, " B"]]:
+    rewards = jnp.stack([experience.rewards for experience in episodes.experience], -1)
+    return world.score(jax.tree.map(lambda x: x[1:], episodes.states), rewards)

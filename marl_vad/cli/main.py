@@ -1,0 +1,108 @@
+"""The `marl-vad` command."""
+
+import argparse
+import json
+import os
+import sys
+from collections.abc import Callable, Sequence
+from importlib import metadata
+from pathlib import Path
+
+from marl_vad.cli.flags import Parser
+from marl_vad.cli.train import add_study_flags, show_report, train
+from marl_vad.envs.scenarios import check_frames_serve
+from marl_vad.runs.config import RunConfig
+from marl_vad.runs.folder import RunFolder
+from marl_vad.runs.job import AlgorithmFactory, LaunchConfig
+from marl_vad.runs.launch import check_writable
+from marl_vad.settings import UsageError
+
+
+def main(argv: Sequence[str] | None = None) -> int:
+    """Exit status: 0 done, 1 a run or a write failed, 2 a mistake of the user's, 130 interrupted."""
+    return _run(make_parser(), argv)
+
+
+def train_command(kind: type[RunConfig], factory: AlgorithmFactory, argv: Sequence[str] | None = None) -> int:
+    """`marl-vad train` for another algorithm: the same flags, presets, resume and run folders.
+
+    `kind` is a subclass of `RunConfig` that names the algorithm, and `factory` makes the `Algorithm` of one.
+    """
+    parser = Parser(description=factory.__doc__)
+    add_study_flags(parser, many_arms=False, kind=kind)
+    parser.set_defaults(command=lambda arguments: train(arguments, kind=kind, factory=factory))
+    return _run(parser, argv)
+
+
+def make_parser() -> Parser:
+    parser = Parser(prog="marl-vad", description="Does an auxiliary loss help an agent that sees pixels?")
+    parser.add_argument("--version", action="version", version=metadata.version("marl-vad"))
+    commands = parser.add_subparsers(required=True, metavar="COMMAND")
+
+    def add(name: str, summary: str, command: Callable[[argparse.Namespace], int | None]) -> Parser:
+        own = commands.add_parser(
+            name,
+            help=summary,
+            description=summary,
+            usage="%(prog)s [options]" if name in ("compare", "train") else None,
+        )
+        own.set_defaults(command=command)
+        return own
+
+    add_study_flags(add("compare", "train several arms, then report", lambda a: train(a, report=True)), True)
+    add_study_flags(add("train", "train one arm", train), False)
+
+    report = add("report", "tables and figures from stored runs", lambda a: show_report(a.folders, a.out))
+    report.add_argument(
+        "folders", nargs="+", type=Path, metavar="DIR", help="output folders of train or compare"
+    )
+    report.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first DIR]")
+
+    score = add("eval", "score a run's latest checkpoint, as JSON", _evaluate)
+    watch = add("watch", "an episode as a GIF, with the slots beside it", _watch)
+    for own in (score, watch):
+        own.add_argument("run", type=Path, metavar="RUN", help="a run folder, such as runs/quick/vad/seed_0")
+        own.add_argument("--num-agents", type=int, metavar="N", help="play among this many agents instead")
+    watch.add_argument("--out", type=Path, metavar="FILE.gif", help="[episode.gif in RUN]")
+    watch.add_argument("--episode", type=int, default=0, metavar="N", help="which evaluation episode [0]")
+    return parser
+
+
+def _run(parser: Parser, argv: Sequence[str] | None) -> int:
+    try:
+        arguments = parser.parse_args(argv)
+        return arguments.command(arguments) or 0
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130
+
+
+def _evaluate(arguments: argparse.Namespace) -> None:
+    RunFolder(arguments.run).playable()
+    os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
+    from marl_vad.runs.trained import TrainedRun
+
+    print(json.dumps(TrainedRun(arguments.run, arguments.num_agents).scores(), indent=2))
+
+
+def _watch(arguments: argparse.Namespace) -> None:
+    config = RunFolder(arguments.run).playable()
+    out = arguments.out or arguments.run / "episode.gif"
+    if out.suffix.lower() != ".gif" or out.is_dir():
+        raise UsageError(f"--out must be a .gif file, not {out}")
+    if not 0 <= arguments.episode < config.eval_episodes:
+        raise UsageError(f"--episode must be from 0 to {config.eval_episodes - 1}")
+    check_writable(out.parent)
+    check_frames_serve(config.env, config.agent_count, config.pixel_agents[0])
+    os.environ.update(LaunchConfig().environment())
+    from marl_vad.runs.trained import TrainedRun
+    from marl_vad.runs.watch import write_gif
+
+    write_gif(TrainedRun(arguments.run, arguments.num_agents), out, arguments.episode)
+    print(f"Wrote {out}")

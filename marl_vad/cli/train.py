@@ -1,0 +1,72 @@
+"""`train` and `compare`, and the same command line for other algorithms."""
+
+import argparse
+import sys
+from pathlib import Path
+
+from marl_vad.cli.flags import add_flags, given
+from marl_vad.runs.config import ARMS, RunConfig
+from marl_vad.runs.folder import RunFolder
+from marl_vad.runs.job import AlgorithmFactory, LaunchConfig
+from marl_vad.runs.launch import train_study
+from marl_vad.runs.study import PRESETS, load_study, validate
+from marl_vad.settings import UsageError
+
+
+def add_study_flags(
+    parser: argparse.ArgumentParser, many_arms: bool, kind: type[RunConfig] = RunConfig
+) -> None:
+    parser.epilog = (
+        "Flags override --config, which overrides the preset. Brackets show the quick preset's values."
+    )
+    arms = f"{', '.join(ARMS)}, one that --config defines, or your own loss as [NAME=]file.py:Class"
+    quiet = argparse.SUPPRESS
+    if many_arms:
+        parser.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help=arms)
+    else:
+        parser.add_argument("--arm", nargs=1, dest="run.arms", metavar="ARM", default=quiet, help=arms)
+    parser.add_argument("--preset", help=f"{', '.join(PRESETS)} [quick]")
+    parser.add_argument(
+        "--config", type=Path, metavar="FILE", help="a TOML study file, or a run's config.toml"
+    )
+    parser.add_argument(
+        "--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[0 1 2]"
+    )
+    parser.add_argument("--out", type=Path, metavar="DIR", help="[runs/ and the config's or preset's name]")
+    parser.add_argument(
+        "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=quiet, help="[disabled]"
+    )
+    add_flags(parser, kind, "Settings of a run.", "run", skip=("algorithm", "arm", "seed", "agent"))
+    add_flags(parser, LaunchConfig, "Where and how runs are trained.", "launch")
+
+
+def train(
+    arguments: argparse.Namespace,
+    report: bool = False,
+    kind: type[RunConfig] = RunConfig,
+    factory: AlgorithmFactory | None = None,
+) -> int:
+    study = load_study(arguments.preset, arguments.config, given(arguments, "run"), kind)
+    if not report and len({config.arm for config in study.runs}) > 1:
+        raise UsageError(f"say which arm to train, with --arm: {', '.join(ARMS)}")
+    launch = validate(LaunchConfig, given(arguments, "launch"))
+    name = arguments.config.stem if arguments.config else study.preset
+    out = arguments.out or Path("runs", name if factory is None else f"{study.runs[0].algorithm}-{name}")
+
+    failures = train_study(study, out, launch, factory)
+    for path, reason in failures.items():
+        print(f"error: {path} failed: {reason}", file=sys.stderr)
+    if failures:
+        print("Each keeps its last good checkpoint; the same command goes on from there.", file=sys.stderr)
+    if report and any(RunFolder.of(out, config).finished() for config in study.runs):
+        show_report([out], None)
+    elif not failures:
+        print(f"Runs are in {out}. Compare them with: marl-vad report {out}")
+    return 1 if failures else 0
+
+
+def show_report(folders: list[Path], out: Path | None) -> None:
+    from marl_vad.runs.report import write_report
+
+    report = write_report(folders, out)
+    print(f"{report.digest}\n\nThe report, with its curves, is {report.folder / 'report.md'}")

@@ -1,0 +1,40 @@
+"""Orbax checkpoints of any pytree, numbered by environment steps. Only the latest is kept."""
+
+from pathlib import Path
+from typing import Any
+
+import jax
+import orbax.checkpoint as ocp
+from flax import serialization
+
+from marl_vad.settings import UsageError
+
+
+class Checkpoints:
+    def __init__(self, folder: Path, read_only: bool = False) -> None:
+        options = ocp.CheckpointManagerOptions(
+            max_to_keep=1,
+            enable_async_checkpointing=False,
+            read_only=read_only,
+            create=not read_only,
+            cleanup_tmp_directories=not read_only,
+        )
+        self._manager = ocp.CheckpointManager(folder.resolve(), options=options)
+        self._folder = folder
+
+    @property
+    def latest(self) -> int | None:
+        return self._manager.latest_step()
+
+    def save(self, env_steps: int, state: Any) -> None:
+        tree = serialization.to_state_dict(jax.device_get(state))
+        self._manager.save(env_steps, args=ocp.args.StandardSave(tree), force=True)
+
+    def load(self, like: Any = None) -> Any:
+        """The latest state: in the classes of `like` if given, otherwise as nested dicts."""
+        try:
+            tree = self._manager.restore(self.latest, args=ocp.args.StandardRestore())
+            return tree if like is None else serialization.from_state_dict(like, tree)
+        except (OSError, ValueError, KeyError) as error:
+            reason = str(error).splitlines()[0][:200]
+            raise UsageError(f"the checkpoint in {self._folder} can't be read: {reason}") from error

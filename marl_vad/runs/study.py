@@ -1,0 +1,197 @@
+"""A preset, a config file and flags, resolved into the runs that they ask for."""
+
+import difflib
+import tomllib
+from collections.abc import Sequence
+from dataclasses import dataclass
+from importlib import resources
+from pathlib import Path
+from typing import Annotated, Any, Literal, TypeVar
+
+from pydantic import BaseModel, Field, ValidationError
+
+from marl_vad.runs.config import ARMS, LOSSES, RunConfig, Seed, flatten
+from marl_vad.settings import Settings, UsageError
+
+PRESETS = ("smoke", "quick", "cpu", "wide", "thesis", "jaxmarl")
+MAX_FILE_BYTES = 1_000_000
+MAX_RUNS = 10_000
+
+Table = dict[str, Any]
+WandbMode = Literal["disabled", "offline", "online"]
+Model = TypeVar("Model", bound=BaseModel)
+
+
+class Plan(Settings):
+    """The keys of a config file that are about the study, not about one run."""
+
+    preset: str = "quick"
+    arms: Annotated[list[str], Field(min_length=1)]
+    seeds: Annotated[list[Seed], Field(min_length=1)]
+    wandb: WandbMode = "disabled"
+    define: dict[str, Table] = {}
+    """New arms: each is `like` another, with some settings changed."""
+
+
+@dataclass(frozen=True)
+class Study:
+    runs: tuple[RunConfig, ...]
+    preset: str
+    wandb: WandbMode
+
+
+def load_study(
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Table | None = None,
+    kind: type[RunConfig] = RunConfig,
+) -> Study:
+    """`settings` override the config file, which overrides the preset. They may hold `arms` and `seeds`."""
+    settings = dict(settings or {})
+    written = _read_config(Path(config)) if config is not None else {}
+    preset = str(preset or written.get("preset", "quick")).strip().lower()
+    if preset not in PRESETS:
+        raise UsageError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
+    shipped = tomllib.loads((resources.files(__package__) / "presets" / f"{preset}.toml").read_text("utf-8"))
+    shared = merge(shipped, written)
+    plan = validate(Plan, merge(_take(shared, Plan.model_fields), _take(settings, Plan.model_fields)), kind)
+    if len(plan.arms) * len(plan.seeds) > MAX_RUNS:
+        raise UsageError(f"a study has at most {MAX_RUNS:,} runs")
+    algorithm = kind.model_fields["algorithm"].default
+    if shared.get("algorithm", algorithm) != algorithm:
+        raise UsageError(
+            f"{config} is for the algorithm {shared['algorithm']!r}, and this command trains {algorithm}"
+        )
+
+    arms: dict[str, Table] = {}
+    for spelled in plan.arms:
+        name, changes = _arm(spelled.strip(), plan.define)
+        if arms.setdefault(name, changes) != changes:
+            raise UsageError(f"two arms are both called {name!r}; name them as NAME=file.py:Class")
+    runs = [
+        validate(kind, merge(shared, changes, settings, {"arm": name, "seed": seed}), kind)
+        for name, changes in arms.items()
+        for seed in dict.fromkeys(plan.seeds)
+    ]
+    return Study(tuple(runs), preset, plan.wandb)
+
+
+def read_toml(path: Path) -> Table:
+    try:
+        with path.open("rb") as file:
+            data = file.read(MAX_FILE_BYTES + 1)
+        if len(data) > MAX_FILE_BYTES:
+            raise UsageError(f"{path} is larger than a config may be ({MAX_FILE_BYTES:,} bytes)")
+        return tomllib.loads(data.decode("utf-8-sig"))
+    except OSError as error:
+        raise UsageError(f"can't read {path}: {error.strerror}") from None
+    except UnicodeDecodeError:
+        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
+    except (tomllib.TOMLDecodeError, RecursionError) as error:
+        raise UsageError(f"{path} is not valid TOML: {error}") from None
+
+
+def merge(*layers: Table) -> Table:
+    """Later layers override earlier ones, key by key."""
+    merged: Table = {}
+    for layer in layers:
+        for key, value in layer.items():
+            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
+            merged[key] = merge(merged[key], value) if both_tables else value
+    return merged
+
+
+def validate(model: type[Model], data: Table, kind: type[RunConfig] = RunConfig) -> Model:
+    """The model, or a UsageError of one line about its first fault."""
+    try:
+        return model.model_validate(data)
+    except ValidationError as errors:
+        error = errors.errors()[0]
+    name = ".".join(part for part in error["loc"] if isinstance(part, str))
+    message = error["msg"].removeprefix("Value error, ")
+    if error["type"] == "extra_forbidden":
+        known = [*flatten(kind().model_dump()), *kind.model_fields, *Plan.model_fields]
+        raise UsageError(f"unknown setting {name!r}{_suggest(name, known)}")
+    if error["type"] == "model_type":
+        message = f"expected a table, written [{name}]"
+    if not name or isinstance(error["input"], dict):
+        raise UsageError(f"{name}: {message}" if name else message)
+    raise UsageError(f"{name} = {error['input']!r:.80}: {message[0].lower()}{message[1:]}")
+
+
+def _read_config(path: Path) -> Table:
+    """A study file, or a run's own config.toml, whose arm and seed become a study of one."""
+    written = _normalise(read_toml(path), path)
+    for one, many in (("arm", "arms"), ("seed", "seeds")):
+        if one in written and many in written:
+            raise UsageError(f"{path} has both {one} and {many}; keep one")
+    if "agent" in written:
+        if not isinstance(written.get("arm"), str):
+            raise UsageError(
+                f"{path}: [agent] describes one arm, so it needs arm = NAME, or belongs under [define.NAME]"
+            )
+        written = merge(written, {"define": {written["arm"].lower(): {"agent": written["agent"]}}})
+        del written["agent"]
+    for one, many in (("arm", "arms"), ("seed", "seeds")):
+        if one in written:
+            written[many] = written.pop(one)
+        if many in written and not isinstance(written[many], list):
+            written[many] = [written[many]]
+    return written
+
+
+def _normalise(table: Table, path: Path, arm_names: bool = False) -> Table:
+    """Keys as flags spell them, or in another letter case, mean the same. Loss files lie beside the config."""
+    normal: Table = {}
+    for key, value in table.items():
+        name = key.lower() if arm_names else key.lower().replace("-", "_")
+        if name in normal:
+            raise UsageError(f"{path} sets {name} twice")
+        if name == "loss" and isinstance(value, str):
+            value = _locate(value, path.parent)
+        nested = isinstance(value, dict) and name != "loss_options"
+        normal[name] = _normalise(value, path, name == "define") if nested else value
+    return normal
+
+
+def _arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> tuple[str, Table]:
+    """An arm's name, and what it changes in the shared settings."""
+    if ":" in spelled:
+        name, _, loss = spelled.rpartition("=")
+        name = (name or loss.rpartition(":")[2]).lower()
+        if name in ARMS:
+            raise UsageError(f"{name!r} is a built-in arm; give your loss another name, as NAME={loss}")
+        return name, {"agent": {"loss": _locate(loss, Path())}}
+    name = spelled.lower()
+    if name in defined and name not in seen:
+        changes = dict(defined[name])
+        like = str(changes.pop("like", name if name in ARMS else "pixel"))
+        if fixed := {"arm", "seed", "algorithm", *Plan.model_fields} & set(changes):
+            raise UsageError(f"[define.{name}] can't set {min(fixed)}: that is the same for every arm")
+        return name, merge(_arm(like, defined, [*seen, name])[1], changes)
+    if name in seen and name not in ARMS:
+        raise UsageError(f"the arm {name!r} is defined as like itself")
+    if name not in ARMS:
+        known = list(dict.fromkeys([*ARMS, *defined]))
+        raise UsageError(
+            f"unknown arm {spelled!r}; choose from {', '.join(known)}, or give a loss as file.py:Class"
+        )
+    return name, ARMS[name]
+
+
+def _locate(loss: str, folder: Path) -> str:
+    """A loss in a file is recorded by its full path, so that the run repeats from any folder."""
+    if loss.lower() in LOSSES:
+        return loss.lower()
+    source, _, name = loss.rpartition(":")
+    return f"{(folder / Path(source).expanduser()).resolve()}:{name}" if source.endswith(".py") else loss
+
+
+def _take(table: Table, keys: Any) -> Table:
+    return {key: table.pop(key) for key in keys if key in table}
+
+
+def _suggest(name: str, known: list[str]) -> str:
+    elsewhere = [key for key in known if key.rpartition(".")[2] == name.rpartition(".")[2]]
+    close = elsewhere or difflib.get_close_matches(name, known, n=1)
+    return f"; did you mean {' or '.join(close)}?" if close else ""

@@ -1,0 +1,90 @@
+"""Advancing several seeds of any algorithm: one call at a time from the host, or all in one compiled call."""
+
+from collections.abc import Sequence
+from typing import Any, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Float
+
+CHUNK = 64
+"""Most updates in one call of `advance`."""
+
+Columns = dict[str, Float[np.ndarray, " rows"]]
+
+
+class Algorithm(Protocol):
+    """What a run needs of a learning algorithm. The state is any pytree of arrays, and all are pure."""
+
+    def init(self, seed: int) -> Any:
+        """The state before training."""
+
+    def update(self, state: Any) -> tuple[Any, dict[str, Float[Array, ""]]]:
+        """Play one episode in each environment and learn. The metrics must include `return_mean`."""
+
+    def evaluate(self, state: Any) -> dict[str, Float[Array, " episodes"]]:
+        """Each evaluation episode's scores: `return_mean`, `return_agent_0` and so on."""
+
+
+class HostStepper:
+    """The CPU path: a Python loop around the algorithm's own compiled steps."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
+
+    def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
+        """Each state after `count` updates, with a row of metrics per update. Old states may not be reused."""
+        advanced, tables = [], []
+        for state in states:
+            rows = []
+            for _ in range(count):
+                state, metrics = self.algorithm.update(state)
+                rows.append({name: np.asarray(value) for name, value in metrics.items()})
+            advanced.append(state)
+            tables.append({name: np.stack([row[name] for row in rows]) for name in rows[0]})
+        return advanced, tables
+
+    def evaluate(self, states: Sequence[Any]) -> list[Columns]:
+        return [jax.device_get(self.algorithm.evaluate(state)) for state in states]
+
+
+class FusedStepper:
+    """The GPU path: a chunk of updates for all seeds in one call, with no round trip to the host."""
+
+    def __init__(self, algorithm: Algorithm) -> None:
+        self.algorithm = algorithm
+        update = jax.jit(jax.vmap(algorithm.update))
+
+        def advance(states: Any, count: Array) -> tuple[Any, dict[str, Array]]:
+            def step(row: Array, carry: tuple) -> tuple:
+                states, metrics = update(carry[0])
+                return states, jax.tree.map(lambda table, new: table.at[:, row].set(new), carry[1], metrics)
+
+            shapes = jax.eval_shape(update, states)[1]
+            tables = jax.tree.map(lambda x: jnp.zeros((*x.shape, CHUNK), x.dtype), shapes)
+            return jax.lax.fori_loop(0, count, step, (states, tables))  # any count, one compilation
+
+        self._advance = jax.jit(advance, donate_argnums=0)
+        self._evaluate = jax.jit(jax.vmap(algorithm.evaluate))
+
+    def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
+        stacked, tables = self._advance(_stack(list(states)), count)
+        tables = jax.device_get(tables)
+        return _unstack(stacked), [
+            {name: x[seed, :count] for name, x in tables.items()} for seed in range(len(states))
+        ]
+
+    def evaluate(self, states: Sequence[Any]) -> list[Columns]:
+        scores = jax.device_get(self._evaluate(_stack(list(states))))
+        return [{name: x[seed] for name, x in scores.items()} for seed in range(len(states))]
+
+
+@jax.jit
+def _stack(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *leaves: jnp.stack(leaves), *trees)
+
+
+@jax.jit
+def _unstack(tree: Any) -> list[Any]:
+    return [jax.tree.map(lambda x: x[seed], tree) for seed in range(len(jax.tree.leaves(tree)[0]))]  # noqa: B023
