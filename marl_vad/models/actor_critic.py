@@ -105,10 +105,13 @@ class PixelAgent(Agent):
         return self.decide(slots), slots
 
     def __call__(self, observations: Frames) -> tuple[Outputs, Slots]:
-        slots = self.encode(observations)
+        slots = self.encoder(observations)
         return self.decide(slots), slots
 
-    def encode(self, observations: Frames) -> Slots:
+    def replay(self, observations: Frames, memories: Slots) -> Slots:
+        """The slots of whole episodes under the current parameters, given the memories of their rollout."""
+        if self.encoder.config.attention == "light":  # no gradient crosses frames, so they need no loop
+            return self.encoder.step(observations, previous=memories)
         return self.encoder(observations)
 
     def decide(self, slots: Slots) -> Outputs:

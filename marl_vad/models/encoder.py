@@ -48,7 +48,7 @@ class SlotEncoder(nn.Module):
         """
         if len(batch_shape(frames)) != 2:
             raise ValueError(f"frames must have the axes T B H W 3; got {batch_shape(frames)} before H W 3")
-        self._check(frames, first, previous)
+        self._check(frames, first, previous, batch_shape(frames)[1:])
         tokens = self._tokens(frames)  # outside the time loop, where a CNN is fast
         if previous is None:
             previous = self._start(jax.tree.map(lambda x: x[0], tokens))
@@ -72,7 +72,7 @@ class SlotEncoder(nn.Module):
         previous: Float[Array, "B K D"] | None = None,
     ) -> Float[Array, "B K D"]:
         """Encode one frame per environment, given the last frame's slots."""
-        self._check(frames, first, previous)
+        self._check(frames, first, previous, batch_shape(frames))
         tokens = self._tokens(frames)
         before = self._start(tokens) if previous is None else self._restart(previous, tokens, first)
         return self._advance(before, tokens)
@@ -125,10 +125,12 @@ class SlotEncoder(nn.Module):
         return stop_gradient(slots) + (start - stop_gradient(start))
 
     @nn.nowrap
-    def _check(self, frames: Frames, first: Array | None, previous: Array | None) -> None:
+    def _check(
+        self, frames: Frames, first: Array | None, previous: Array | None, envs: tuple[int, ...]
+    ) -> None:
         batch = batch_shape(frames)
         if first is not None and first.shape != batch:
             raise ValueError(f"first must have the frames' leading axes, {batch}; got shape {first.shape}")
-        expected = (*batch[-1:], self.config.num_slots, self.config.slot_width + 4)
+        expected = (*envs, self.config.num_slots, self.config.slot_width + 4)
         if previous is not None and previous.shape != expected:
             raise ValueError(f"previous must have the axes B K D, {expected}; got shape {previous.shape}")

@@ -3,6 +3,7 @@
 import os
 from collections.abc import Callable
 from dataclasses import dataclass
+from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
@@ -58,6 +59,10 @@ class LaunchConfig(Settings):
             "MALLOC_MMAP_THRESHOLD_": str(2**28),
             "MALLOC_TRIM_THRESHOLD_": str(2**29),
         }
+        if metadata.version("jaxlib").startswith(("0.10.", "0.11.", "0.12.")):  # an unknown flag is fatal
+            # The library's other fusions are slower on arrays this small, and are reported to give wrong
+            # results in some of these versions (jax-ml/jax#39103).
+            defaults["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type=individual_dot"
         return {name: os.environ.get(name, value) for name, value in defaults.items()}
 
 

@@ -48,7 +48,7 @@ def check_loss(config: RunConfig) -> None:
     """Trace an update, without compiling, and refuse a loss that fails or returns the wrong thing."""
     trainer = IPPO(config, config.agent.observes, make_loss(config))
     try:
-        jax.eval_shape(lambda seed: trainer.update(trainer.init(seed)), jnp.uint32(0))
+        jax.eval_shape(trainer.update, jax.eval_shape(trainer.init, jnp.uint32(0)))
     except Exception as error:
         raise UsageError(f"the loss {config.agent.loss} can't train: {_summary(error)}") from error
 

@@ -21,6 +21,8 @@ from marl_vad.training.rollout import Experience
 from marl_vad.training.team import Display
 
 Terms = dict[str, Scalar]
+RUNS_ONCE = {"xla_backend_optimization_level": 0}
+"""Optimising code that runs once takes longer than running it."""
 
 
 @struct.dataclass
@@ -57,7 +59,7 @@ class Learner:
     execution: Execution = Execution()
     loop_on_host: bool = False
 
-    @functools.partial(jax.jit, static_argnums=0)
+    @functools.partial(jax.jit, static_argnums=0, compiler_options=RUNS_ONCE)
     def init(self, key: PRNGKeyArray, records: Any) -> LearnerState:
         """Start from `key`, given `T B` example records. The loss never changes the agent's first weights."""
         network_key, loss_key = jax.random.split(key)
@@ -134,8 +136,9 @@ class Learner:
         else:
             episodes = old.slots.shape[1]
             replayed = math.ceil(episodes * self.config.encoder_share)
-            frames = self.display(jax.tree.map(lambda x: x[:, :replayed], old.records))
-            slots = self.network.apply(variables, frames, method="encode")
+            records, memories = jax.tree.map(lambda x: x[:, :replayed], (old.records, old.memories))
+            frames = self.display(records)
+            slots = self.network.apply(variables, frames, memories, method="replay")
             # Scaled up, the replayed episodes' gradient into the encoder stands for the whole piece's.
             weighted = optax.scale_gradient(slots, episodes / replayed)
             every = jnp.concatenate([weighted, old.slots[:, replayed:]], 1)
@@ -154,7 +157,7 @@ class Learner:
             return total, terms
         clip = self.clip(slots, frames, old.actions[:, :replayed])
         if slow is not None:
-            slow_slots = self.network.apply({"params": agent_params(slow)}, frames, method="encode")
+            slow_slots = self.network.apply({"params": agent_params(slow)}, frames, memories, method="replay")
             targets = self.loss.apply({"params": slow["loss"]}, slow_slots, method="targets")
             clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
         extra, named = checked_output(self.loss.apply({"params": params["loss"]}, clip, key, progress))

@@ -22,8 +22,10 @@ class Experience:
     """`T+1 B`, or `T+1 B A` if continuous."""
     log_probs: Float[Array, "T+1 B"]
     values: Float[Array, "T+1 B"]
+    memories: Float[Array, "T+1 B K D"] | None
+    """The slots that a pixel agent brought to each frame."""
     slots: Float[Array, "T+1 B K D"] | None
-    """A pixel agent's."""
+    """Those that it made of the frame."""
     rewards: Float[Array, "T B"]
 
 
@@ -60,12 +62,12 @@ def play(
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), memory = seat.network.apply(
+            (policy, value), slots = seat.network.apply(
                 {"params": own}, seat.display(record), memory, method="step"
             )
             action = seat.network.heads.sample(policy, draw)
-            moves.append((record, action, policy.log_prob(action), value, memory))
-            next_memories.append(memory)
+            moves.append((record, action, policy.log_prob(action), value, memory, slots))
+            next_memories.append(slots)
         # MPE multiplies its step noise by zero, so drawing it once for all environments saves a third of
         # the step. Only the candidate moves of simple_facmac's scripted prey depend on this key.
         next_state, rewards = jax.vmap(world.step, (None, 0, 0))(step_key, state, [move[1] for move in moves])
