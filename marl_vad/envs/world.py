@@ -1,10 +1,11 @@
 """A JaxMARL MPE scenario, played in whole episodes. The physics and rewards are JaxMARL's own."""
 
-import contextlib
 import functools
 import io
+import sys
 from collections.abc import Sequence
 from typing import Any
+from unittest.mock import patch
 
 import jax
 import jax.numpy as jnp
@@ -15,7 +16,8 @@ from marl_vad.envs.config import WorldConfig
 from marl_vad.envs.render import render_patches
 from marl_vad.frames import Patches
 
-with contextlib.redirect_stdout(io.StringIO()):  # JaxMARL prints on import
+# Importing JaxMARL prints, after pointing both streams at the process's own, which also silences a notebook.
+with patch.multiple(sys, __stdout__=io.StringIO(), stdout=sys.stdout, stderr=sys.stderr):
     import jaxmarl
 
 ACTION_LAG = 1

@@ -4,8 +4,9 @@ from pathlib import Path
 from typing import Any
 
 import jax
+import numpy as np
 import orbax.checkpoint as ocp
-from flax import serialization
+from flax.traverse_util import flatten_dict, unflatten_dict
 
 from marl_vad.settings import UsageError
 
@@ -27,14 +28,24 @@ class Checkpoints:
         return self._manager.latest_step()
 
     def save(self, env_steps: int, state: Any) -> None:
-        tree = serialization.to_state_dict(jax.device_get(state))
-        self._manager.save(env_steps, args=ocp.args.StandardSave(tree), force=True)
+        leaves = jax.tree.leaves_with_path(jax.device_get(state))
+        named = {_name(path): np.asarray(leaf) for path, leaf in leaves if np.size(leaf)}
+        self._manager.save(env_steps, args=ocp.args.StandardSave(unflatten_dict(named)), force=True)
 
     def load(self, like: Any = None) -> Any:
         """The latest state: in the classes of `like` if given, otherwise as nested dicts."""
         try:
             tree = self._manager.restore(self.latest, args=ocp.args.StandardRestore())
-            return tree if like is None else serialization.from_state_dict(like, tree)
+            named = flatten_dict(tree)
+            if like is None:
+                return tree
+            return jax.tree.map_with_path(
+                lambda path, leaf: named[_name(path)] if np.size(leaf) else leaf, like
+            )
         except (OSError, ValueError, KeyError) as error:
             reason = str(error).splitlines()[0][:200]
             raise UsageError(f"the checkpoint in {self._folder} can't be read: {reason}") from error
+
+
+def _name(path: tuple) -> tuple[str, ...]:
+    return tuple(jax.tree_util.keystr((key,), simple=True) for key in path)

@@ -110,7 +110,9 @@ class Cohort:
         evaluations, checkpoints = evaluation_points(last), checkpoint_points(last)
         with self._timing("compile_seconds"):
             stepper = make_stepper(self.job)
-            fresh = {journal: stepper.algorithm.init(journal.config.seed) for journal in self.states}
+            fresh = {
+                journal: stepper.algorithm.init(np.uint32(journal.config.seed)) for journal in self.states
+            }
         self.states = {journal: journal.begin(state) for journal, state in fresh.items()}
         first = next(iter(self.states))
         done, saved_at = first.updates, time.monotonic()

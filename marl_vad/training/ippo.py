@@ -6,7 +6,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Float, Int, PRNGKeyArray, UInt32
+from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 from marl_vad.envs.world import make_world
 from marl_vad.losses.interface import AuxiliaryLoss
@@ -66,7 +66,7 @@ class IPPO:
                 seat.network, seat.display, loss if sees else None, config.ppo, piece_size, execution, on_host
             )
 
-    def init(self, seed: UInt32[Array, ""] | int) -> TrainState:
+    def init(self, seed: UInt32[ArrayLike, ""]) -> TrainState:
         keys, examples = self._seeds_and_examples(jnp.asarray(seed, jnp.uint32))
         learners = {
             f"agent_{owner}": learner.init(keys[owner], examples[owner])

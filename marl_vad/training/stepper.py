@@ -6,7 +6,7 @@ from typing import Any, Protocol
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Float
+from jaxtyping import Array, ArrayLike, Float, UInt32
 
 CHUNK = 64
 """Most updates in one call of `advance`."""
@@ -17,7 +17,7 @@ Columns = dict[str, Float[np.ndarray, " rows"]]
 class Algorithm(Protocol):
     """What a run needs of a learning algorithm. The state is any pytree of arrays, and all are pure."""
 
-    def init(self, seed: int) -> Any:
+    def init(self, seed: UInt32[ArrayLike, ""]) -> Any:
         """The state before training."""
 
     def update(self, state: Any) -> tuple[Any, dict[str, Float[Array, ""]]]:
