@@ -10,9 +10,9 @@ from marl_vad.settings import Count, Fraction, Positive, Settings, Weight, Width
 class VADConfig(Settings):
     """L_VAD: recon_weight * reconstruction - elbo_weight * (summed ELBO + entropy bonus)."""
 
-    recon_weight: Weight = 0.1
+    recon_weight: Weight = 1.0
     """The thesis's lambda_recon. At 0 there is no decoder."""
-    elbo_weight: Weight = 0.03
+    elbo_weight: Weight = 0.3
     """The thesis's lambda_ELBO."""
     kl_weight: Weight = 0.3
     """Weight of the KL inside the ELBO; 1 gives the true bound."""
@@ -53,7 +53,7 @@ class VADConfig(Settings):
 class RivalsConfig(Settings):
     """The rival losses. Their models are as large as L_VAD's."""
 
-    recon_weight: Weight = 0.1
+    recon_weight: Weight = 1.0
     """Weight of the recon arm's loss."""
     savi_weight: Weight = 0.1
     """Weight of the savi arm's loss."""

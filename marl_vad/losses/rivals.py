@@ -103,7 +103,7 @@ class InverseDynamics(Rival):
         clip = clip.checked()
         (actions, known), pairs = clip.causes(), clip.pairs()
         model = InverseModel(self.sizes.width, actions.shape[-1] + 1, self.sizes.difference)
-        guesses, trust = jnp.split(model(clip.slots[:-1], clip.slots[1:]), [-1], -1)
+        guesses, trust = jnp.split(model(clip.slots[:-1], clip.slots[1:]), [actions.shape[-1]], -1)
         guess = (nn.softmax(jnp.where(pairs[..., None], trust, ABSENT), -2) * guesses).sum(-2)
         if clip.discrete:
             error = optax.softmax_cross_entropy(guess, actions)

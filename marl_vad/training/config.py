@@ -20,7 +20,7 @@ class PPOConfig(Settings):
     """Adam's rate at the start."""
     anneal: bool = True
     """Lower the rate linearly to 0 over the run."""
-    encoder_rate: Weight = 0.1
+    encoder_rate: Weight = 0.3
     """The encoder's learning rate, as a multiple of the policy's."""
     encoder_share: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The share of each minibatch's episodes that is replayed through the encoder, which trains it and any

@@ -1,6 +1,7 @@
 """Independent PPO: every agent learns from its own observations and rewards."""
 
 import functools
+from collections.abc import Sequence
 from typing import Any
 
 import jax
@@ -77,14 +78,15 @@ class IPPO:
     def update(self, state: TrainState) -> tuple[TrainState, Terms]:
         """Play one episode per environment, then let every agent learn from its side of them."""
         experience, scores = self._play_many(state, PLAY, state.updates, self.config.num_envs, keep=True)
-        experience, keys, progress, updates, return_mean = self._hand_out(
-            state.seed, state.updates, experience, scores
+        keys, progress, updates, return_mean = _tick(
+            state.seed, state.updates, scores["return_mean"], len(self.team), self.config.num_updates
         )
+        owned = self.by_owner(experience)
         learners, metrics = {}, {"return_mean": return_mean}
         for owner, learner in self.learners.items():
             name = f"agent_{owner}"
             learners[name], terms = learner.learn(
-                state.learners[name], experience[owner], keys[owner], progress
+                state.learners[name], owned[owner], keys[owner], progress
             )
             metrics |= {f"{name}/{term}": value for term, value in terms.items()}
         return TrainState(state.seed, updates, learners), metrics
@@ -98,6 +100,14 @@ class IPPO:
     def play(self, state: TrainState, key: PRNGKeyArray, episodes: Int[Array, " B"]) -> Episodes:
         params = [agent_params(state.learners[f"agent_{seat.owner}"].params) for seat in self.team]
         return play(self.world, self.team, params, key, self.execution.spread(episodes, axis=0))
+
+    def by_owner(self, experience: Sequence[Experience]) -> dict[int, Experience]:
+        """Each learner's episodes: those of every agent that uses its parameters."""
+        owned = {}
+        for owner in self.learners:
+            own = [side for side, seat in zip(experience, self.team, strict=True) if seat.owner == owner]
+            owned[owner] = own[0] if len(own) == 1 else _concatenate(own, axis=1)
+        return owned
 
     def _play_many(
         self, state: TrainState, purpose: int, turn: Array, count: int, keep: bool
@@ -128,15 +138,6 @@ class IPPO:
         episodes = self.play(state, key, start + jnp.arange(self.play_size))
         return episodes.experience, score(self.world, episodes)
 
-    def _hand_out(
-        self, seed: Array, updates: Array, experience: tuple[Experience, ...], scores: dict
-    ) -> tuple:
-        by_owner = {}
-        for owner in self.learners:
-            own = [experience[agent] for agent, seat in enumerate(self.team) if seat.owner == owner]
-            by_owner[owner] = own[0] if len(own) == 1 else _concatenate(own, axis=1)
-        return by_owner, *_tick(seed, updates, scores["return_mean"], len(self.team), self.config.num_updates)
-
     @functools.partial(jax.jit, static_argnums=0)
     def _seeds_and_examples(self, seed: Array) -> tuple[list[PRNGKeyArray], list[Any]]:
         """Each agent's key for its first weights, and a blank episode of its records."""
@@ -151,6 +152,7 @@ class IPPO:
 
 @functools.partial(jax.jit, static_argnums=(3, 4))
 def _tick(seed: Array, updates: Array, returns: Array, num_agents: int, num_updates: int) -> tuple:
+    """An update's small sums in one call: its keys, progress, the next count and the mean return."""
     keys = jax.random.split(jax.random.fold_in(stream(seed, LEARN), updates), num_agents)
     return list(keys), updates / num_updates, updates + 1, returns.mean()
 
