@@ -85,9 +85,7 @@ class IPPO:
         learners, metrics = {}, {"return_mean": return_mean}
         for owner, learner in self.learners.items():
             name = f"agent_{owner}"
-            learners[name], terms = learner.learn(
-                state.learners[name], owned[owner], keys[owner], progress
-            )
+            learners[name], terms = learner.learn(state.learners[name], owned[owner], keys[owner], progress)
             metrics |= {f"{name}/{term}": value for term, value in terms.items()}
         return TrainState(state.seed, updates, learners), metrics
 

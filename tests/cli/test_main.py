@@ -1,0 +1,118 @@
+import json
+import os
+import signal
+import subprocess
+import sys
+import time
+
+import pandas as pd
+import psutil
+import pytest
+
+from marl_vad.cli.main import main
+from marl_vad.runs.folder import RunFolder
+
+LONG = ["train", "--arm", "blind", "--preset", "smoke", "--total-steps", "41600"]
+
+
+@pytest.mark.parametrize(
+    ("line", "cause"),
+    [
+        ("compare --arms pixle", "unknown arm 'pixle'"),
+        ("compare --preset fast", "unknown preset"),
+        ("compare --totl-steps 5", "--totl-steps"),
+        ("compare --num-envs 0", "num_envs = 0"),
+        ("compare --total-steps many", "total_steps = 'many'"),
+        ("compare --num-envs 30", "multiple of ppo.minibatches"),
+        ("compare --num-envs 1e9", "GB of memory"),
+        ("compare --seeds -1", "seeds = -1"),
+        ("compare --wandb yes", "wandb = 'yes'"),
+        ("compare --env simple_tga", "not an MPE scenario"),
+        ("compare --config missing.toml", "missing.toml"),
+        ("compare --out file/inside", "not a folder"),
+        ("compare --launcher slurm --partition a;b", "partition"),
+        ("train", "--arm"),
+        ("report missing", "not a folder"),
+        ("report .", "holds no runs"),
+        ("eval .", "not a run"),
+        ("watch .", "not a run"),
+        ("", "COMMAND"),
+    ],
+)
+def test_a_mistake_exits_2_with_one_line_and_writes_nothing(line, cause, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "file").touch()
+    assert main(line.split()) == 2
+    error = capsys.readouterr().err
+    assert cause in error and error.count("\n") == 1
+    assert [path.name for path in tmp_path.iterdir()] == ["file"]
+
+
+def test_a_folder_with_other_settings_or_files_is_refused(tmp_path, smoke, capsys, contents):
+    folder = RunFolder.of(tmp_path, smoke("vad"))
+    folder.path.mkdir(parents=True)
+    (folder.path / "notes.txt").write_text("mine")
+    assert main(["compare", "--preset", "smoke", "--out", str(tmp_path)]) == 2
+    folder.write_config(smoke("vad", num_envs=4))
+    before = contents(tmp_path)
+    assert main(["compare", "--preset", "smoke", "--out", str(tmp_path)]) == 2
+    errors = capsys.readouterr().err
+    assert (
+        "no config.toml" in errors
+        and "num_envs is 4 there, 8 here" in errors
+        and contents(tmp_path) == before
+    )
+
+
+def test_help_and_import_start_no_jax():
+    code = "import sys, marl_vad, marl_vad.cli.main as m; m.make_parser(); sys.exit('jax' in sys.modules)"
+    result = subprocess.run([sys.executable, "-c", code], capture_output=True)
+    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+
+
+def test_compare_trains_reports_and_skips_what_is_finished(tmp_path, command, contents):
+    line = ["compare", "--preset", "smoke", "--arms", "state", "pixel", "--out", tmp_path]
+    first = command(*line)
+    assert first.returncode == 0, first.stderr
+    assert first.stdout.startswith("## IPPO") and "return" in first.stderr and "left" in first.stderr
+    assert pd.read_csv(tmp_path / "report/summary.csv").arm.tolist() == ["state", "pixel"]
+    before = contents(tmp_path / "pixel")
+    assert (
+        "2 of 2 runs are already finished" in command(*line).stderr and contents(tmp_path / "pixel") == before
+    )
+    scores = json.loads(command("eval", tmp_path / "state/seed_0").stdout)
+    assert scores["return_mean"] == pytest.approx(
+        pd.read_csv(tmp_path / "state/seed_0/eval.csv").return_mean.iloc[-1]
+    )
+
+
+def test_a_loss_that_does_not_import_is_refused_before_anything_is_written(tmp_path, command):
+    result = command("compare", "--arms", "pixel", "nowhere:Loss", "--out", tmp_path / "out")
+    assert result.returncode == 2 and result.stderr.count("\n") == 1 and "can't import" in result.stderr
+    assert not (tmp_path / "out").exists()
+
+
+def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(tmp_path, command, capsys):
+    out, folder = tmp_path / "stopped", RunFolder(tmp_path / "stopped/blind/seed_0")
+    for stop, status, past in ((signal.SIGINT, 130, 4000), (signal.SIGKILL, -9, 20_000)):
+        line = [sys.executable, "-m", "marl_vad", *LONG, "--out", out]
+        with subprocess.Popen(line, stderr=subprocess.PIPE, text=True) as process:
+            while folder.record().get("env_steps", 0) < past:
+                assert process.poll() is None
+                time.sleep(0.02)
+            workers = psutil.Process(process.pid).children()
+            for worker in workers:
+                worker.suspend()  # so that the run can't finish while the second process looks at it
+            assert main([*LONG, "--out", str(out)]) == 2 and "another process" in capsys.readouterr().err
+            os.kill(process.pid, stop)
+            for worker in workers:
+                worker.resume()
+            assert "Traceback" not in process.communicate(timeout=60)[1]  # ends when the workers have, too
+        assert process.returncode == status and folder.record()["status"] == "running"
+
+    assert (
+        command(*LONG, "--out", out).returncode == command(*LONG, "--out", tmp_path / "alone").returncode == 0
+    )
+    assert folder.record()["resumed_from"] >= 20_000
+    for name in ("metrics.csv", "eval.csv"):
+        assert (folder.path / name).read_bytes() == (tmp_path / "alone/blind/seed_0" / name).read_bytes()

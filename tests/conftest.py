@@ -1,0 +1,63 @@
+import os
+import subprocess
+import sys
+import tempfile
+from pathlib import Path
+
+import pytest
+
+# Tests run each program a few times at most, so they skip LLVM's optimisation. Test processes and the
+# commands that they start share one compilation cache.
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
+os.environ["JAX_NUM_CPU_DEVICES"] = "2"
+os.environ["JAX_PLATFORMS"] = "cpu"
+os.environ["PJRT_NPROC"] = "2"
+os.environ.setdefault(
+    "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"marl-vad-tests-{Path.home().name}")
+)
+os.environ["JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS"] = "0.1"
+
+from marl_vad import load_study  # noqa: E402
+from marl_vad.runs.job import Job  # noqa: E402
+
+
+@pytest.fixture(scope="session")
+def root():
+    return Path(__file__).parents[1]
+
+
+@pytest.fixture(scope="session")
+def smoke():
+    """The smoke preset's config for one arm, with changes."""
+    return lambda arm, seed=0, **changes: load_study(
+        "smoke", settings={"arms": [arm], "seeds": [seed]} | changes
+    ).runs[0]
+
+
+@pytest.fixture(scope="session")
+def train():
+    """Train seeds of one arm in this process, and return the first one's folder."""
+
+    def run(out, *configs, **options):
+        job = Job(configs, out, **options)
+        assert job() == {}
+        return job.folders[0].path
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def command():
+    """Run marl-vad as a user would."""
+
+    def run(*arguments, **options):
+        line = [sys.executable, "-m", "marl_vad", *map(str, arguments)]
+        return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
+
+    return run
+
+
+@pytest.fixture(scope="session")
+def contents():
+    """Every file under a folder, with its bytes."""
+    return lambda folder: {path: path.read_bytes() for path in folder.rglob("*") if path.is_file()}
