@@ -92,9 +92,7 @@ class MAPPO:
 
         steps = config.num_updates * ppo.epochs * ppo.minibatches
         rate = optax.linear_schedule(ppo.learning_rate, 0 if ppo.anneal else ppo.learning_rate, steps)
-        adam = optax.flatten(
-            optax.chain(optax.clip_by_global_norm(ppo.max_grad_norm), optax.adam(rate, eps=1e-5))
-        )
+        adam = optax.chain(optax.clip_by_global_norm(ppo.max_grad_norm), optax.adam(rate, eps=1e-5))
         slowly = optax.chain(adam, optax.scale(ppo.encoder_rate))
         # Every network is clipped on its own, and so is an actor's encoder.
         self.optimiser = optax.partition(

@@ -21,8 +21,6 @@ from marl_vad.training.rollout import Experience
 from marl_vad.training.team import Display
 
 Terms = dict[str, Scalar]
-RUNS_ONCE = {"xla_backend_optimization_level": 0}
-"""Optimising code that runs once takes longer than running it."""
 
 
 @struct.dataclass
@@ -59,9 +57,12 @@ class Learner:
     execution: Execution = Execution()
     loop_on_host: bool = False
 
-    @functools.partial(jax.jit, static_argnums=0, compiler_options=RUNS_ONCE)
     def init(self, key: PRNGKeyArray, records: Any) -> LearnerState:
         """Start from `key`, given `T B` example records. The loss never changes the agent's first weights."""
+        init = Learner._init if isinstance(key, jax.core.Tracer) else _compiled_init
+        return init(self, key, records)
+
+    def _init(self, key: PRNGKeyArray, records: Any) -> LearnerState:
         network_key, loss_key = jax.random.split(key)
         observations = self.display(records)
         ((policy, _), slots), variables = self.network.init_with_output(network_key, observations)
@@ -198,4 +199,8 @@ class Learner:
         return optax.flatten(optax.chain(clip, optax.scale_by_adam(eps=1e-5)))  # one array: fewer kernels
 
 
+# Optimising code that runs once takes longer than running it. Only an outermost jit takes this option.
+_compiled_init = jax.jit(
+    Learner._init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
+)
 _compiled_learn = jax.jit(Learner._learn, static_argnums=0)

@@ -34,7 +34,7 @@ def test_the_loss_is_equation_3_8():
     logits = jnp.zeros((5, 2, 3, 5))
     elbo = slot_elbo(SLOTS[1:], SLOTS[:-1], logits + bias, logits, scale=0.7)
     assert loss == pytest.approx(
-        2 * terms["recon"] - 0.5 * (elbo + 0.25 * np.log(5)).sum(-1).mean(), rel=1e-5
+        float(2 * terms["recon"] - 0.5 * (elbo + 0.25 * np.log(5)).sum(-1).mean()), rel=1e-5
     )
 
 

@@ -11,7 +11,7 @@ KEY = jax.random.key(0)
 
 def video(path):
     """A blue disc on this path, beside a red one and a green one that stay put: `T 1 64 64 3`."""
-    position = jnp.array([[[where, [0.6, 0.6], [-0.6, -0.6]]] for where in path])
+    position = jnp.array([[[where, [0.61, 0.52], [-0.57, -0.68]]] for where in path])
     colour = jnp.broadcast_to(jnp.eye(3)[::-1], (len(path), 1, 3, 3))
     return jax.jit(render)(Scene(position, jnp.full((len(path), 1, 3), 0.1), colour))
 

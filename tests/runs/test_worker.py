@@ -81,10 +81,13 @@ def test_a_resumed_run_writes_the_same_files(finished, tmp_path, smoke, train, m
     assert same_tables(path, finished)
 
 
-def test_a_seed_repeats_among_others_without_compiling_again(finished, tmp_path, smoke, train):
-    other = train(tmp_path, smoke("vad", seed=1), smoke("vad"))
+def test_a_seed_repeats_among_others_without_compiling_again(finished, tmp_path, smoke, train, caplog):
+    with jax.log_compiles():
+        other = train(tmp_path, smoke("vad", seed=1), smoke("vad"))
+        assert "Compiling" not in caplog.text
+        jax.jit(lambda: jnp.ones(()))()
+        assert "Compiling" in caplog.text
     assert same_tables(tmp_path / "vad/seed_0", finished) and not same_tables(other, finished)
-    assert record(other)["compile_seconds"] == 0
 
 
 def test_a_checkpoint_scores_as_the_log_shows(finished, contents):
