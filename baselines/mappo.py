@@ -26,9 +26,7 @@ class MAPPOConfig(marl_vad.RunConfig):
     @model_validator(mode="after")
     def _supported(self) -> Self:
         if self.agent.loss not in ("none", "vad") or self.continuous or self.share_parameters:
-            raise ValueError(
-                "MAPPO trains the arms state, blind, pixel and vad, with discrete actions and no sharing"
-            )
+            raise ValueError("MAPPO trains the arms state, blind, pixel and vad, with discrete actions and no sharing")
         return self
 
 
@@ -79,9 +77,7 @@ class MAPPO:
     def __init__(self, config: MAPPOConfig) -> None:
         self.config, self.world = config, marl_vad.World(config)
         agents, ppo, width = range(config.agent_count), config.ppo, config.policy.width
-        self.observes = [
-            config.agent.observes if agent in config.pixel_agents else "state" for agent in agents
-        ]
+        self.observes = [config.agent.observes if agent in config.pixel_agents else "state" for agent in agents]
         eyes = marl_vad.SlotEncoder(config.encoder), marl_vad.SlotReadout(config.policy)
         self.actors = [
             Network(width, self.world.num_actions(agent), 0.01, *(eyes if kind == "pixels" else ()))
@@ -109,9 +105,7 @@ class MAPPO:
 
     def everything(self, states: Any) -> Float[Array, "T B F"]:
         """What the central critic sees."""
-        return jnp.concatenate(
-            [self.observe(states, agent, "state") for agent in range(len(self.actors))], -1
-        )
+        return jnp.concatenate([self.observe(states, agent, "state") for agent in range(len(self.actors))], -1)
 
     @partial(jax.jit, static_argnums=0)
     def init(self, seed: Array) -> State:
@@ -132,7 +126,7 @@ class MAPPO:
             moves, next_memories = [], []
             for agent, actor in enumerate(self.actors):
                 observation = self.observe(jax.tree.map(lambda x: x[None], states), agent)
-                logits, slots = actor.apply(params[f"actor_{agent}"], observation, memories[agent])
+                logits, slots = actor.bind(params[f"actor_{agent}"])(observation, memories[agent])
                 moves.append(distrax.Categorical(logits[0]).sample_and_log_prob(seed=keys[agent]))
                 next_memories.append(None if slots is None else slots[0])
             actions, log_probs = zip(*moves, strict=True)
@@ -157,14 +151,10 @@ class MAPPO:
         rewards = (rollout.rewards + ppo.reward_shift) * ppo.reward_scale
         errors = rewards + ppo.gamma * later.at[-1].multiply(ppo.bootstrap) - values
         decay = ppo.gamma * ppo.gae_lambda
-        _, advantages = jax.lax.scan(
-            lambda a, error: (error + decay * a,) * 2, 0 * errors[0], errors, reverse=True
-        )
+        _, advantages = jax.lax.scan(lambda a, error: (error + decay * a,) * 2, 0 * errors[0], errors, reverse=True)
         return advantages, advantages + values
 
-    def loss(
-        self, params: dict[str, Any], batch: tuple, key: PRNGKeyArray, progress: Array
-    ) -> tuple[Array, dict]:
+    def loss(self, params: dict[str, Any], batch: tuple, key: PRNGKeyArray, progress: Array) -> tuple[Array, dict]:
         (rollout, advantages, targets), ppo = batch, self.config.ppo
         values, _ = self.critic.apply(params["critic"], self.everything(rollout.states))
         terms = {"value_loss": optax.l2_loss(values, targets).mean()}
@@ -172,18 +162,14 @@ class MAPPO:
         advantages = jax.nn.standardize(advantages, (0, 1))
         for agent, actor in enumerate(self.actors):
             observations = self.observe(rollout.states, agent)
-            logits, slots = actor.apply(params[f"actor_{agent}"], observations)
+            logits, slots = actor.bind(params[f"actor_{agent}"])(observations)
             policy, advantage = distrax.Categorical(logits), advantages[..., agent]
             ratio = jnp.exp(policy.log_prob(rollout.actions[..., agent]) - rollout.log_probs[..., agent])
-            surrogate = jnp.minimum(
-                ratio * advantage, jnp.clip(ratio, 1 - ppo.clip, 1 + ppo.clip) * advantage
-            )
+            surrogate = jnp.minimum(ratio * advantage, jnp.clip(ratio, 1 - ppo.clip, 1 + ppo.clip) * advantage)
             terms[f"agent_{agent}/entropy"] = policy.entropy().mean()
             total -= surrogate.mean() + ppo.entropy_weight * terms[f"agent_{agent}/entropy"]
             if self.vad is not None and slots is not None:
-                extra, named = self.vad.apply(
-                    params[f"vad_{agent}"], marl_vad.Clip(slots, observations), key, progress
-                )
+                extra, named = self.vad.apply(params[f"vad_{agent}"], marl_vad.Clip(slots, observations), key, progress)
                 terms |= {f"agent_{agent}/aux_{name}": value for name, value in named.items()}
                 total += extra
         return total, terms
@@ -191,9 +177,7 @@ class MAPPO:
     @partial(jax.jit, static_argnums=0)
     def update(self, state: State) -> tuple[State, dict[str, Array]]:
         config, ppo = self.config, self.config.ppo
-        play_key, shuffle_key, loss_key = jax.random.split(
-            jax.random.fold_in(state.key, 1 + state.updates), 3
-        )
+        play_key, shuffle_key, loss_key = jax.random.split(jax.random.fold_in(state.key, 1 + state.updates), 3)
         rollout = self.play(state.params, play_key, config.num_envs)
         batch = (rollout, *self.advantages(state.params, rollout))
 
@@ -202,9 +186,7 @@ class MAPPO:
             progress = state.updates / config.num_updates
             grads, terms = jax.grad(self.loss, has_aux=True)(state.params, minibatch, inputs[1], progress)
             changes, optimiser = self.optimiser.update(grads, state.optimiser)
-            return state._replace(
-                params=optax.apply_updates(state.params, changes), optimiser=optimiser
-            ), terms
+            return state._replace(params=optax.apply_updates(state.params, changes), optimiser=optimiser), terms
 
         epochs = jnp.tile(jnp.arange(config.num_envs), (ppo.epochs, 1))
         orders = jax.random.permutation(shuffle_key, epochs, 1, independent=True).reshape(

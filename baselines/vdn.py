@@ -50,9 +50,7 @@ class VDNConfig(marl_vad.RunConfig):
     @model_validator(mode="after")
     def _supported(self) -> Self:
         if self.agent.loss not in ("none", "vad") or self.continuous or self.share_parameters:
-            raise ValueError(
-                "VDN trains the arms state, blind, pixel and vad, with discrete actions and no sharing"
-            )
+            raise ValueError("VDN trains the arms state, blind, pixel and vad, with discrete actions and no sharing")
         return self
 
 
@@ -98,9 +96,7 @@ class VDN:
         self.seeing = config.pixel_agents if config.agent.observes == "pixels" else ()
         self.encoder, readout = marl_vad.SlotEncoder(config.encoder), marl_vad.SlotReadout(config.policy)
         self.heads = [
-            QHead(
-                config.policy.width, self.world.num_actions(agent), readout if agent in self.seeing else None
-            )
+            QHead(config.policy.width, self.world.num_actions(agent), readout if agent in self.seeing else None)
             for agent in range(config.agent_count)
         ]
         self.vad = marl_vad.VAD(config.vad, config.decoder)
@@ -109,9 +105,7 @@ class VDN:
         self.buffer = flashbax.make_item_buffer(room, 1, vdn.batch_episodes, add_batches=True)
 
         def adam(scale: float) -> optax.GradientTransformation:
-            rate = optax.linear_schedule(
-                scale * vdn.learning_rate, 0, config.num_updates * vdn.gradient_steps
-            )
+            rate = optax.linear_schedule(scale * vdn.learning_rate, 0, config.num_updates * vdn.gradient_steps)
             return optax.chain(optax.clip_by_global_norm(config.ppo.max_grad_norm), optax.adam(rate))
 
         parts = {"head": adam(1), "encoder": adam(config.ppo.encoder_rate), "vad": adam(1)}
@@ -127,7 +121,7 @@ class VDN:
         """What an agent's head reads on `T B` states of whole episodes, and the observations it came from."""
         observations = jax.vmap(jax.vmap(partial(self.observe, agent=agent)))(states)
         if agent in self.seeing:
-            return self.encoder.apply(params["encoder"][agent], observations), observations
+            return self.encoder.bind(params["encoder"][agent])(observations), observations
         return observations, observations
 
     @partial(jax.jit, static_argnums=0)
@@ -138,29 +132,27 @@ class VDN:
         params: dict[str, dict[int, Any]] = {"head": {}, "encoder": {}, "vad": {}}
         for agent, head in enumerate(self.heads):
             if agent in self.seeing:
-                params["encoder"][agent] = self.encoder.init(
-                    keys[agent], self.observe(state, agent), method="step"
-                )
+                params["encoder"][agent] = self.encoder.init(keys[agent], self.observe(state, agent), method="step")
             inputs, frames = self.perceive(params, states, agent)
             params["head"][agent] = head.init(keys[agent], inputs)
             if agent in self.seeing and self.config.agent.loss == "vad":
                 params["vad"][agent] = self.vad.init(keys[agent], marl_vad.Clip(inputs, frames), key)
         blank = jnp.zeros((steps, len(self.heads)))
         episode = Episodes(jax.tree.map(lambda x: x[:, 0], states), blank.astype(int), blank)
-        return State(
-            key, jnp.int32(0), params, params, self.optimiser.init(params), self.buffer.init(episode)
-        )
+        return State(key, jnp.int32(0), params, params, self.optimiser.init(params), self.buffer.init(episode))
 
     def play(self, params: dict, key: PRNGKeyArray, episodes: int, epsilon: Array | float) -> Episodes:
-        def look(states: Any, agent: int, method: str, **memory: Array) -> Array:
+        def look(states: Any, agent: int, previous: Array | None = None) -> Array:
+            """What the agent's head reads. A pixel agent's slots are its memory too."""
             observation = jax.vmap(partial(self.observe, agent=agent))(states)
             if agent not in self.seeing:
                 return observation
-            return self.encoder.apply(params["encoder"][agent], observation, method=method, **memory)
+            encoder = self.encoder.bind(params["encoder"][agent])
+            return encoder.start(observation) if previous is None else encoder.step(observation, previous=previous)
 
         def step(carry: tuple[Any, list[Array]], keys: PRNGKeyArray) -> tuple[tuple, Episodes]:
             states, previous = carry
-            inputs = [look(states, agent, "step", previous=slots) for agent, slots in enumerate(previous)]
+            inputs = [look(states, agent, slots) for agent, slots in enumerate(previous)]
             actions = [
                 distrax.EpsilonGreedy(head.apply(params["head"][agent], inputs[agent]), epsilon).sample(
                     seed=keys[agent]
@@ -172,26 +164,20 @@ class VDN:
 
         keys = jax.random.split(key, (self.config.episode_length + 2, len(self.heads) + 1))
         starts = jax.vmap(self.world.reset)(jax.random.split(keys[0, 0], episodes))
-        return jax.lax.scan(
-            step, (starts, [look(starts, a, "start") for a in range(len(self.heads))]), keys[1:]
-        )[1]
+        return jax.lax.scan(step, (starts, [look(starts, a) for a in range(len(self.heads))]), keys[1:])[1]
 
     def loss(self, params: dict, state: State, replayed: Episodes, key: PRNGKeyArray) -> tuple[Array, dict]:
         taken = best = auxiliary = jnp.zeros(())
-        terms = {}
+        terms: dict[str, Array] = {}
         for agent, head in enumerate(self.heads):
             inputs, frames = self.perceive(params, replayed.states, agent)
-            q = head.apply(params["head"][agent], inputs)
-            slow_q = head.apply(
-                state.target["head"][agent], self.perceive(state.target, replayed.states, agent)[0]
-            )
+            q = head.bind(params["head"][agent])(inputs)
+            slow_q = head.bind(state.target["head"][agent])(self.perceive(state.target, replayed.states, agent)[0])
             taken += jnp.take_along_axis(q, replayed.actions[..., agent, None], -1)[..., 0]
             best += jnp.take_along_axis(slow_q, q.argmax(-1, keepdims=True), -1)[..., 0]  # double Q-learning
             if agent in params["vad"]:
                 progress = state.updates / self.config.num_updates
-                extra, named = self.vad.apply(
-                    params["vad"][agent], marl_vad.Clip(inputs, frames), key, progress
-                )
+                extra, named = self.vad.apply(params["vad"][agent], marl_vad.Clip(inputs, frames), key, progress)
                 terms |= {f"agent_{agent}/aux_{name}": value for name, value in named.items()}
                 auxiliary += extra
 

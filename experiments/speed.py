@@ -141,11 +141,7 @@ def parts() -> Numbers:
 
     def learning(trainer: IPPO, agent: int) -> float:
         arguments = trainer.init(0).learners[f"agent_{agent}"], episodes.experience[agent], key, jnp.zeros(())
-        return (
-            1e6
-            * seconds_per_call(trainer.learners[agent].learn, *arguments, least=3)
-            / config.steps_per_update
-        )
+        return 1e6 * seconds_per_call(trainer.learners[agent].learn, *arguments, least=3) / config.steps_per_update
 
     actions, square = [side.actions for side in episodes.experience], jnp.ones((1024, 1024))
     without_loss = learning(plain, 0)
@@ -155,9 +151,7 @@ def parts() -> Numbers:
         ),
         "rendering": each_step(seat.display, own.records),
         "encoder": each_step(
-            lambda frames, memory: seat.network.encoder.apply(
-                encoder, frames, previous=memory, method="step"
-            ),
+            lambda frames, memory: seat.network.encoder.apply(encoder, frames, previous=memory, method="step"),
             seat.display(own.records),
             own.memories,
         ),
@@ -174,13 +168,9 @@ def compare(thresholds: dict[str, float]) -> Numbers:
     with tempfile.TemporaryDirectory() as folder:
         began, peak = time.perf_counter(), 0
         environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-        with psutil.Popen(
-            [sys.executable, "-m", "marl_vad", "compare"], cwd=folder, env=environment
-        ) as process:
+        with psutil.Popen([sys.executable, "-m", "marl_vad", "compare"], cwd=folder, env=environment) as process:
             while process.poll() is None:
-                sizes = [
-                    child.as_dict(["memory_info"])["memory_info"] for child in [process, *process.children()]
-                ]
+                sizes = [child.as_dict(["memory_info"])["memory_info"] for child in [process, *process.children()]]
                 peak = max([peak, *(size.rss for size in sizes if size)])
                 time.sleep(0.5)
         if process.returncode:
@@ -206,12 +196,8 @@ def alone(function: Callable[..., Numbers], *arguments: Any) -> Numbers:
 
 
 def main() -> None:
-    parser = argparse.ArgumentParser(
-        description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter
-    )
-    parser.add_argument(
-        "--jaxmarl", type=Path, help="your clone of JaxMARL; without it, our jaxmarl preset stands in"
-    )
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("--jaxmarl", type=Path, help="your clone of JaxMARL; without it, our jaxmarl preset stands in")
     parser.add_argument("--out", type=Path, default=Path("runs/speed.json"))
     arguments = parser.parse_args()
     if arguments.jaxmarl and not (arguments.jaxmarl / SCRIPT).exists():
@@ -221,13 +207,9 @@ def main() -> None:
     like_theirs = settings("state", "jaxmarl")
     numbers: Numbers = {"cores": psutil.cpu_count(), "cpu": cpu_name()} | alone(provenance)
     numbers["parts"] = alone(parts)
-    numbers["rates"] = alone(
-        update_rates, {"jaxmarl": like_theirs} | {arm: settings(arm) for arm in ("pixel", "vad")}
-    )
+    numbers["rates"] = alone(update_rates, {"jaxmarl": like_theirs} | {arm: settings(arm) for arm in ("pixel", "vad")})
     numbers["rates"] |= alone(update_rates, {"vad_4096": settings("vad", num_envs=4096)})
-    numbers["short"], numbers["long"] = (
-        alone(our_run, settings("vad", total_steps=n)) for n in (83_200, 832_000)
-    )
+    numbers["short"], numbers["long"] = (alone(our_run, settings("vad", total_steps=n)) for n in (83_200, 832_000))
     if arguments.jaxmarl:
         theirs = alone(their_run, arguments.jaxmarl, like_theirs.total_steps)
         numbers["reference"] = theirs | {"name": "JaxMARL's ippo_ff_mpe"}

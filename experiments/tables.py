@@ -38,9 +38,7 @@ def curves(name: str) -> pd.DataFrame:
 
 def headline() -> str:
     summary = summarise(curves("quick"))
-    return "\n\n".join(
-        [summary_tables(summary)[0], " ".join(verdict(summary[summary.arm.isin(["pixel", "vad"])]))]
-    )
+    return "\n\n".join([summary_tables(summary)[0], " ".join(verdict(summary[summary.arm.isin(["pixel", "vad"])]))])
 
 
 def tuning() -> str:
@@ -48,9 +46,7 @@ def tuning() -> str:
     rows = []
     for arm in ("pixel", "vad", "recon", "savi", "spr", "inverse"):
         trials = [final[f"{arm}-{level}"] for level in ("low", "mid", "high")]
-        rows.append(
-            [arm, *(f"**{value:.2f}**" if value == max(trials) else f"{value:.2f}" for value in trials)]
-        )
+        rows.append([arm, *(f"**{value:.2f}**" if value == max(trials) else f"{value:.2f}" for value in trials)])
     return table(["Arm", "Low", "Middle", "High"], rows)
 
 
@@ -60,9 +56,7 @@ def baselines() -> str:
         own = curves(name)
         returns = summarise(own).set_index("arm")
         # Differences are worked out against the arm called pixel, so lend blind that name.
-        over_blind = summarise(
-            own.assign(arm=own.arm.replace({"pixel": "no loss", "blind": "pixel"}))
-        ).set_index("arm")
+        over_blind = summarise(own.assign(arm=own.arm.replace({"pixel": "no loss", "blind": "pixel"}))).set_index("arm")
         for arm, row in returns.iterrows():
             lead = over_blind.loc[{"pixel": "no loss", "blind": "pixel"}.get(str(arm), arm)]
             rows.append(
@@ -79,10 +73,7 @@ def baselines() -> str:
 def tag() -> str:
     own = curves("tag")
     summary = summarise(own.assign(return_mean=own.return_agent_0))
-    rows = [
-        [row.arm, interval(row, "final_return"), interval(row, "early_return")]
-        for _, row in summary.iterrows()
-    ]
+    rows = [[row.arm, interval(row, "final_return"), interval(row, "early_return")] for _, row in summary.iterrows()]
     return table(["Arm", "Agent 0's final return", "Its early return"], rows)
 
 
@@ -98,9 +89,7 @@ def latent_actions() -> str:
                 *(f"{scores[name]:.3f}" for name in names),
             ]
         )
-    return table(
-        ["Seed", "Agents with a slot", "Mutual information", "Highest of 100 shuffles", "Ceiling"], rows
-    )
+    return table(["Seed", "Agents with a slot", "Mutual information", "Highest of 100 shuffles", "Ceiling"], rows)
 
 
 def speed_tables(numbers: dict[str, Any]) -> str:

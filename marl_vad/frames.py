@@ -46,9 +46,7 @@ def batch_shape(frames: Frames) -> tuple[int, ...]:
     return frames.shape[:-3]
 
 
-def make_patches(
-    pixels: Float[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int]
-) -> Patches:
+def make_patches(pixels: Float[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int]) -> Patches:
     """Measure the ink of patches that were cut from a frame of this height and width."""
     height, width = shape
     channel, row, column = np.indices((3, PATCH, PATCH)).reshape(3, -1)

@@ -29,9 +29,9 @@ def root():
 @pytest.fixture(scope="session")
 def smoke():
     """The smoke preset's config for one arm, with changes."""
-    return lambda arm, seed=0, **changes: load_study(
-        "smoke", settings={"arms": [arm], "seeds": [seed]} | changes
-    ).runs[0]
+    return lambda arm, seed=0, **changes: load_study("smoke", settings={"arms": [arm], "seeds": [seed]} | changes).runs[
+        0
+    ]
 
 
 @pytest.fixture(scope="session")

@@ -23,9 +23,7 @@ def test_add_lvad_to_your_algorithm(root):
     exec("\n".join(blocks(root / "docs/add-lvad.md", "python")), script)
     assert script["firsts"][:, 0].nonzero()[0].tolist() == [0, 26]  # the rollout crosses a reset
     assert script["history"][-1] < script["history"][0] - 0.5
-    start = jax.jit(script["policy"].init)(
-        script["key"], script["previous"], script["frames"], script["firsts"]
-    )
+    start = jax.jit(script["policy"].init)(script["key"], script["previous"], script["frames"], script["firsts"])
     before, after = (jax.tree.leaves(p["params"]["SlotEncoder_0"])[0] for p in (start, script["params"]))
     assert np.abs(after - before).max() > 1e-3
 

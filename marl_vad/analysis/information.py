@@ -28,9 +28,7 @@ def action_information(
     if not tracked.any():
         return {"agents_tracked": 0.0}
     rng = np.random.default_rng(0)
-    shuffled = [
-        mutual_info_score(own_codes, rng.permutation(causes, axis=1)[tracked]) for _ in range(SHUFFLES)
-    ]
+    shuffled = [mutual_info_score(own_codes, rng.permutation(causes, axis=1)[tracked]) for _ in range(SHUFFLES)]
     return {
         "agents_tracked": float(tracked.mean()),
         "action_information": mutual_info_score(own_codes, causes[tracked]),

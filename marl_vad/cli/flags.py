@@ -36,9 +36,7 @@ def add_flags(
         if name in skip:
             continue
         if isinstance(kind, type) and issubclass(kind, BaseModel):
-            add_flags(
-                parser, kind, (kind.__doc__ or name).splitlines()[0], namespace, prefix=f"{prefix}{name}."
-            )
+            add_flags(parser, kind, (kind.__doc__ or name).splitlines()[0], namespace, prefix=f"{prefix}{name}.")
             continue
         options: dict[str, Any] = {"type": _value, "metavar": "X"}
         if kind is bool:

@@ -53,9 +53,7 @@ def make_parser() -> Parser:
     add_study_flags(add("train", "train one arm", train), False)
 
     report = add("report", "tables and figures from stored runs", lambda a: show_report(a.folders, a.out))
-    report.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="output folders of train or compare"
-    )
+    report.add_argument("folders", nargs="+", type=Path, metavar="DIR", help="output folders of train or compare")
     report.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first DIR]")
 
     score = add("eval", "score a run's latest checkpoint, as JSON", _evaluate)

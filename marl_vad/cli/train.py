@@ -13,12 +13,8 @@ from marl_vad.runs.study import PRESETS, load_study, validate
 from marl_vad.settings import UsageError
 
 
-def add_study_flags(
-    parser: argparse.ArgumentParser, many_arms: bool, kind: type[RunConfig] = RunConfig
-) -> None:
-    parser.epilog = (
-        "Flags override --config, which overrides the preset. Brackets show the quick preset's values."
-    )
+def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool, kind: type[RunConfig] = RunConfig) -> None:
+    parser.epilog = "Flags override --config, which overrides the preset. Brackets show the quick preset's values."
     arms = f"{', '.join(ARMS)}, one that --config defines, or your own loss as [NAME=]file.py:Class"
     quiet = argparse.SUPPRESS
     if many_arms:
@@ -26,12 +22,8 @@ def add_study_flags(
     else:
         parser.add_argument("--arm", nargs=1, dest="run.arms", metavar="ARM", default=quiet, help=arms)
     parser.add_argument("--preset", help=f"{', '.join(PRESETS)} [quick]")
-    parser.add_argument(
-        "--config", type=Path, metavar="FILE", help="a TOML study file, or a run's config.toml"
-    )
-    parser.add_argument(
-        "--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[0 1 2]"
-    )
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML study file, or a run's config.toml")
+    parser.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[0 1 2]")
     parser.add_argument("--out", type=Path, metavar="DIR", help="[runs/ and the config's or preset's name]")
     parser.add_argument(
         "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=quiet, help="[disabled]"

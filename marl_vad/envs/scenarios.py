@@ -57,9 +57,7 @@ SCENARIOS = {
     "simple_crypto": Scenario("MPE_simple_crypto_v3", 3, 2, listeners=range),
     "simple_reference": Scenario("MPE_simple_reference_v3", 2, 3, listeners=range),
     "simple_speaker_listener": Scenario("MPE_simple_speaker_listener_v4", 2, 3, listeners=range),
-    "simple_facmac": Scenario(
-        "MPE_simple_facmac_v1", 4, 2, _chasers, hides_entities=True, only_continuous=True
-    ),
+    "simple_facmac": Scenario("MPE_simple_facmac_v1", 4, 2, _chasers, hides_entities=True, only_continuous=True),
     "simple_facmac_3a": _facmac("MPE_simple_facmac_3a_v1", 4, 2),
     "simple_facmac_6a": _facmac("MPE_simple_facmac_6a_v1", 8, 4),
     "simple_facmac_9a": _facmac("MPE_simple_facmac_9a_v1", 12, 6),

@@ -38,7 +38,7 @@ class World:
         if not scenario.only_continuous:
             options["action_type"] = "Continuous" if config.continuous else "Discrete"
         self.config = config.world()
-        self.env = jaxmarl.make(scenario.jaxmarl_id, **options)
+        self.env: Any = jaxmarl.make(scenario.jaxmarl_id, **options)
         self.num_agents = len(self.env.agents)
 
     def num_actions(self, agent: int) -> int:

@@ -55,17 +55,13 @@ class PixelWrapper:
     def frame(self, state: Any, agent: str) -> Frames:
         """What a pixel agent sees. A replay buffer can store states, and draw frames when it samples."""
         camera = self._cameras[agent]
-        return (
-            render_patches(camera.scene(state), camera.num_patches) if self._patches else camera.frame(state)
-        )
+        return render_patches(camera.scene(state), camera.num_patches) if self._patches else camera.frame(state)
 
     def reset(self, key: PRNGKeyArray) -> tuple[Observations, Any]:
         _, state = self._env.reset(key)
         return self.get_obs(state), state
 
-    def step(
-        self, key: PRNGKeyArray, state: Any, actions: dict[str, Array], reset_state: Any = None
-    ) -> tuple:
+    def step(self, key: PRNGKeyArray, state: Any, actions: dict[str, Array], reset_state: Any = None) -> tuple:
         _, state, *rest = self._env.step(key, state, actions, reset_state)
         return self.get_obs(state), state, *rest
 

@@ -66,9 +66,7 @@ class Clip:
     def causes(self) -> tuple[Float[Array, "T-1 B A"], Bool[Array, "T-1 B"]]:
         """The own action that frames t and t+1 reveal, and whether it is in this clip and episode."""
         if self.actions is None:
-            raise ValueError(
-                "this loss needs the clip's actions; a loss asks for them with uses_actions = True"
-            )
+            raise ValueError("this loss needs the clip's actions; a loss asks for them with uses_actions = True")
         actions, known = self.actions, jnp.ones(self.slots.shape[:2], bool)
         for _ in range(self.action_lag):
             actions = jnp.roll(actions, 1, 0)

@@ -1,5 +1,6 @@
 """The usual auxiliary losses, on the same slots and with the same parts as L_VAD."""
 
+import functools
 from typing import ClassVar
 
 import flax.linen as nn
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from marl_vad.frames import Frames
 from marl_vad.losses.config import RivalsConfig, VADConfig
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
 from marl_vad.models.config import DecoderConfig, Precision
@@ -87,7 +89,8 @@ class SelfPredictive(Rival):
             guess = self.prediction(self.projection(slots))
             distance = optax.cosine_distance(guess, targets[ahead + 1 :], epsilon=1e-6)
             distances.append(masked_mean(distance, valid))
-        return self.config.spr_weight * sum(distances), {"cosine_distance": jnp.stack(distances).mean()}
+        total = functools.reduce(jnp.add, distances)
+        return self.config.spr_weight * total, {"cosine_distance": total / len(distances)}
 
 
 class InverseDynamics(Rival):
@@ -105,15 +108,12 @@ class InverseDynamics(Rival):
         model = InverseModel(self.sizes.width, actions.shape[-1] + 1, self.sizes.difference)
         guesses, trust = jnp.split(model(clip.slots[:-1], clip.slots[1:]), [actions.shape[-1]], -1)
         guess = (nn.softmax(jnp.where(pairs[..., None], trust, ABSENT), -2) * guesses).sum(-2)
-        if clip.discrete:
-            error = optax.softmax_cross_entropy(guess, actions)
-        else:
-            error = optax.l2_loss(guess, actions).sum(-1)
+        error = optax.softmax_cross_entropy(guess, actions) if clip.discrete else optax.l2_loss(guess, actions).sum(-1)
         action_error = masked_mean(error, known & pairs.any(-1))
         return self.config.inverse_weight * action_error, {"action_error": action_error}
 
 
-def _frames(clip: Clip) -> Array:
+def _frames(clip: Clip) -> Frames:
     if clip.frames is None:
         raise ValueError("this loss needs the clip's frames, with the axes T B H W 3")
-    return clip.frames  # type: ignore[return-value]
+    return clip.frames

@@ -1,5 +1,7 @@
 """L_VAD, the Variational Agent Discovery objective (Muppidi, 2025, eq. 3.8)."""
 
+from typing import TypeAlias
+
 import distrax
 import jax
 import jax.numpy as jnp
@@ -12,7 +14,7 @@ from marl_vad.models.config import DecoderConfig, Precision
 from marl_vad.models.decoders import make_decoder
 from marl_vad.models.latent_actions import ForwardModel, InverseModel, PolicyPrior, gumbel_softmax
 
-LatentAction = distrax.Categorical | distrax.MultivariateNormalDiag
+LatentAction: TypeAlias = distrax.Categorical | distrax.MultivariateNormalDiag
 
 
 class VAD(AuxiliaryLoss):

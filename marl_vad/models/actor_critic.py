@@ -1,6 +1,6 @@
 """The actor and critic, and the three ways an agent can feed them: a vector, true entities, or frames."""
 
-from typing import Any
+from typing import Any, TypeAlias
 
 import distrax
 import flax.linen as nn
@@ -14,7 +14,7 @@ from marl_vad.models.encoder import SlotEncoder
 from marl_vad.models.readout import SlotReadout
 from marl_vad.models.slot_attention import Slots
 
-Policy = distrax.Categorical | distrax.MultivariateNormalDiag
+Policy: TypeAlias = distrax.Categorical | distrax.MultivariateNormalDiag
 Outputs = tuple[Policy, Float[Array, "*batch"]]
 """The policy and the value."""
 
@@ -32,9 +32,7 @@ class ActorCritic(nn.Module):
         activation = {"relu": nn.relu, "tanh": nn.tanh}[self.config.activation]
 
         def dense(width: int, gain: float, name: str) -> nn.Dense:
-            return nn.Dense(
-                width, kernel_init=nn.initializers.orthogonal(gain), dtype=self.precision, name=name
-            )
+            return nn.Dense(width, kernel_init=nn.initializers.orthogonal(gain), dtype=self.precision, name=name)
 
         def trunk(name: str) -> Array:
             hidden = inputs.reshape(-1, inputs.shape[-1])

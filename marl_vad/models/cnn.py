@@ -64,9 +64,7 @@ class SaviCNN(nn.Module):
 
 def _colour_filters(key: PRNGKeyArray, shape: tuple[int, ...], dtype: type = float) -> Float[Array, "48 C"]:
     """Filters that start flat in space, so that they tell colours apart before edges: R, G, B, then random."""
-    filters = jnp.concatenate([jnp.eye(3), 0.2 * jax.random.normal(key, (3, shape[1]), dtype)], 1)[
-        :, : shape[1]
-    ]
+    filters = jnp.concatenate([jnp.eye(3), 0.2 * jax.random.normal(key, (3, shape[1]), dtype)], 1)[:, : shape[1]]
     return 2 * jnp.repeat(filters - filters.mean(0), PATCH**2, axis=0)
 
 

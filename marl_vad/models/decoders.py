@@ -1,5 +1,7 @@
 """Decoders: each scores how badly a set of slots explains a frame."""
 
+import functools
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -37,7 +39,7 @@ class BlobDecoder(nn.Module):
 
         def distance2(blobs: Array, points: Array) -> Float[Array, "*batch K N"]:
             axes = range(blobs.shape[-1])
-            return sum((blobs[..., axis, None] - points[..., None, axis, :]) ** 2 for axis in axes)
+            return functools.reduce(jnp.add, ((blobs[..., a, None] - points[..., None, a, :]) ** 2 for a in axes))
 
         log_density = (
             nn.log_softmax(logit, -2)

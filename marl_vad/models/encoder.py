@@ -31,9 +31,7 @@ class SlotEncoder(nn.Module):
 
     def setup(self) -> None:
         self.cnn = {"patches": PatchCNN, "savi": SaviCNN}[self.config.cnn](self.config, self.precision)
-        self.attention = {"light": LightAttention, "plain": PlainAttention}[self.config.attention](
-            self.config
-        )
+        self.attention = {"light": LightAttention, "plain": PlainAttention}[self.config.attention](self.config)
 
     def __call__(
         self,
@@ -125,9 +123,7 @@ class SlotEncoder(nn.Module):
         return stop_gradient(slots) + (start - stop_gradient(start))
 
     @nn.nowrap
-    def _check(
-        self, frames: Frames, first: Array | None, previous: Array | None, envs: tuple[int, ...]
-    ) -> None:
+    def _check(self, frames: Frames, first: Array | None, previous: Array | None, envs: tuple[int, ...]) -> None:
         batch = batch_shape(frames)
         if first is not None and first.shape != batch:
             raise ValueError(f"first must have the frames' leading axes, {batch}; got shape {first.shape}")

@@ -42,9 +42,7 @@ class SlotReadout(nn.Module):
         offset = 2 * (slots[POSITION] - mine[:, POSITION, None])  # V 2 K n
         distance = jnp.sqrt(offset[:, 0] ** 2 + offset[:, 1] ** 2 + 1e-4)
         nearness = self.param("nearness", lambda _: (jnp.arange(heads) < views).astype(jnp.float32))
-        logits = (
-            choose("heads", heads) - 4 * nearness[:, None, None] * distance[:, None] - 2 * GAIN * me[:, None]
-        )
+        logits = choose("heads", heads) - 4 * nearness[:, None, None] * distance[:, None] - 2 * GAIN * me[:, None]
         picked = (nn.softmax(logits, 2)[:, :, None] * offset[:, None]).sum(3)  # V H 2 n
         size = slots.shape[-1]
         return jnp.concatenate([picked.reshape(-1, size), mine.reshape(-1, size)]).T.reshape(*batch, -1)

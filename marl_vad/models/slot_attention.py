@@ -93,9 +93,7 @@ class PlainAttention(nn.Module):
 
     def prepare(self, tokens: Tokens) -> Tokens:
         inputs = jnp.swapaxes(jnp.concatenate([tokens.features, tokens.position], -2), -1, -2)
-        return Tokens(
-            jnp.swapaxes(self.key_value(self.embed(inputs)), -1, -2), tokens.position, tokens.weight
-        )
+        return Tokens(jnp.swapaxes(self.key_value(self.embed(inputs)), -1, -2), tokens.position, tokens.weight)
 
     def start(self, tokens: Tokens) -> Slots:
         features = jnp.broadcast_to(self.initial, (*tokens.weight.shape[:-1], *self.initial.shape))

@@ -39,9 +39,7 @@ class Checkpoints:
             named = flatten_dict(tree)
             if like is None:
                 return tree
-            return jax.tree.map_with_path(
-                lambda path, leaf: named[_name(path)] if np.size(leaf) else leaf, like
-            )
+            return jax.tree.map_with_path(lambda path, leaf: named[_name(path)] if np.size(leaf) else leaf, like)
         except (OSError, ValueError, KeyError) as error:
             reason = str(error).splitlines()[0][:200]
             raise UsageError(f"the checkpoint in {self._folder} can't be read: {reason}") from error

@@ -81,9 +81,7 @@ def collect(folders: Sequence[Path]) -> tuple[list[Comparison], dict[Path, str]]
     order = {arm: place for place, arm in enumerate(ARMS)}
     comparisons = [
         Comparison(
-            "-".join(
-                str(task[i]) if isinstance(task[i], str) else f"{TASK[i]}_{task[i]}".lower() for i in varying
-            ),
+            "-".join(str(task[i]) if isinstance(task[i], str) else f"{TASK[i]}_{task[i]}".lower() for i in varying),
             sorted(
                 runs,
                 key=lambda run: (
@@ -104,9 +102,7 @@ def _find(folders: Sequence[Path]) -> list[Path]:
     for folder in folders:
         if not folder.is_dir():
             raise UsageError(f"{folder} is not a folder")
-        runs = sorted(
-            path for pattern in ("seed_*", "*/seed_*") for path in folder.glob(pattern) if path.is_dir()
-        )
+        runs = sorted(path for pattern in ("seed_*", "*/seed_*") for path in folder.glob(pattern) if path.is_dir())
         if (folder / "run.json").exists():
             runs = [folder]
         if not runs:
@@ -136,16 +132,12 @@ def _read(folder: RunFolder) -> StoredRun:
 
 def _keep_alike(runs: list[StoredRun], left_out: dict[Path, str]) -> list[StoredRun]:
     """One run per seed, of those with the arm's most common settings. A tie goes to the first found."""
-    votes = Counter(
-        next(place for place, other in enumerate(runs) if other.settings == run.settings) for run in runs
-    )
+    votes = Counter(next(place for place, other in enumerate(runs) if other.settings == run.settings) for run in runs)
     usual = runs[votes.most_common(1)[0][0]].settings
     kept: dict[int, StoredRun] = {}
     for run in runs:
         if changed := differences(run.settings, usual):
-            listed = "; ".join(
-                f"{key} is {own}, not {other}" for key, (own, other) in list(changed.items())[:5]
-            )
+            listed = "; ".join(f"{key} is {own}, not {other}" for key, (own, other) in list(changed.items())[:5])
             left_out[run.path] = f"other settings than the rest of its arm ({listed})"
         elif (first := kept.setdefault(run.identity.seed, run)) is not run:
             left_out[run.path] = f"the same seed and settings as {first.path}"

@@ -45,15 +45,11 @@ class AgentConfig(Settings):
     @model_validator(mode="after")
     def _loss_fits(self) -> Self:
         if self.loss not in LOSSES and ":" not in self.loss:
-            raise ValueError(
-                f"loss {self.loss!r} is not file.py:Class, module:Class or one of {', '.join(LOSSES)}"
-            )
+            raise ValueError(f"loss {self.loss!r} is not file.py:Class, module:Class or one of {', '.join(LOSSES)}")
         if self.loss != "none" and self.observes != "pixels":
             raise ValueError("only an agent that observes pixels can add a loss")
         if self.loss_options and self.loss in LOSSES:
-            raise ValueError(
-                "loss_options is for your own loss; built-in ones are set under [vad] and [rivals]"
-            )
+            raise ValueError("loss_options is for your own loss; built-in ones are set under [vad] and [rivals]")
         return self
 
 
@@ -102,7 +98,7 @@ _SIZING = ("env", "num_agents", "continuous")
 
 def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
     """Nested settings under dotted names."""
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in settings.items():
         flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
     return flat

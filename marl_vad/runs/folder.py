@@ -78,14 +78,10 @@ class RunFolder:
             return
         self.record()
         if (algorithm := self.settings().get("algorithm")) != config.algorithm:
-            raise UsageError(
-                f"{self.path} holds a run of {algorithm}, not {config.algorithm}; choose another --out"
-            )
+            raise UsageError(f"{self.path} holds a run of {algorithm}, not {config.algorithm}; choose another --out")
         stored = self.config(type(config))
         if changed := differences(stored.model_dump(mode="json"), config.model_dump(mode="json")):
-            listed = "; ".join(
-                f"{key} is {old} there, {new} here" for key, (old, new) in list(changed.items())[:3]
-            )
+            listed = "; ".join(f"{key} is {old} there, {new} here" for key, (old, new) in list(changed.items())[:3])
             raise UsageError(f"{self.path} holds a run with other settings ({listed}); choose another --out")
 
     def check_free(self) -> None:
@@ -131,9 +127,7 @@ class RunFolder:
             return
         lines = path.read_bytes().splitlines(keepends=True) if path.exists() else []
         if len(lines) <= count:
-            raise UsageError(
-                f"{path} has lost rows that its checkpoint counts on; restore it or choose another --out"
-            )
+            raise UsageError(f"{path} has lost rows that its checkpoint counts on; restore it or choose another --out")
         os.truncate(path, sum(map(len, lines[: count + 1])))
 
     def latest(self) -> tuple[int, float] | None:

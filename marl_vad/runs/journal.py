@@ -78,9 +78,7 @@ class Journal:
         self._tracker.close(finished=True)
 
     def fail(self, reason: str) -> None:
-        with contextlib.suppress(
-            OSError
-        ):  # on a full disk the run stays "running", which resumes just as well
+        with contextlib.suppress(OSError):  # on a full disk the run stays "running", which resumes just as well
             self._write(status="failed", error=reason)
         self._tracker.close(finished=False)
 

@@ -46,9 +46,7 @@ class Pool:
         running: dict[Future, tuple[int, Job]] = {}
         compiled: dict[int, str] = {}
         while waiting or running:
-            for index in sorted(set(range(workers)) - {index for index, _ in running.values()})[
-                : len(waiting)
-            ]:
+            for index in sorted(set(range(workers)) - {index for index, _ in running.values()})[: len(waiting)]:
                 # Its own arm first, then one that nobody has begun, then any.
                 job = min(
                     waiting,

@@ -51,9 +51,7 @@ def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -
         page += [heading, sentences, *tables, *unequal, *_figures(comparison, out), _times(comparison)]
         digest += [heading, tables[0], sentences, *unequal]
     if len(comparisons) > 1:
-        together = pd.concat(
-            [c.curves.assign(arm=lambda rows, c=c: f"{c.label} " + rows.arm) for c in comparisons]
-        )
+        together = pd.concat([c.curves.assign(arm=lambda rows, c=c: f"{c.label} " + rows.arm) for c in comparisons])
         draw_curves(together.reset_index(drop=True), "All runs", out / "curves.png")
         page += ["## All runs", "![Reward curves of all runs](curves.png)"]
     if left_out:

@@ -33,9 +33,7 @@ def check_slurm(out: Path) -> None:
         raise UsageError("Slurm can't write logs under a path with %, a quote, a backslash or a line break")
 
 
-def run_on_slurm(
-    jobs: Sequence[Job], out: Path, launch: LaunchConfig, refresh: Callable[[], None]
-) -> Failures:
+def run_on_slurm(jobs: Sequence[Job], out: Path, launch: LaunchConfig, refresh: Callable[[], None]) -> Failures:
     """Submit, then wait. If this process ends first, the jobs go on without it."""
     logging.getLogger("submitit").setLevel(logging.ERROR)
     executor = submitit.SlurmExecutor(out / ".slurm", max_num_timeout=MAX_TIMEOUTS)

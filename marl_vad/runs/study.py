@@ -12,6 +12,7 @@ from pydantic import BaseModel, Field, ValidationError
 
 from marl_vad.runs.config import ARMS, LOSSES, RunConfig, Seed, flatten
 from marl_vad.settings import Settings, UsageError
+from marl_vad.training.config import Episodes
 
 PRESETS = ("smoke", "quick", "cpu", "wide", "thesis", "jaxmarl")
 MAX_FILE_BYTES = 1_000_000
@@ -29,8 +30,14 @@ class Plan(Settings):
     arms: Annotated[list[str], Field(min_length=1)]
     seeds: Annotated[list[Seed], Field(min_length=1)]
     wandb: WandbMode = "disabled"
+    minibatch_size: Annotated[int, Field(ge=1)] | None = None
+    """Episodes in a minibatch. Where ppo.minibatches isn't set, it follows from this and num_envs."""
     define: dict[str, Table] = {}
     """New arms: each is `like` another, with some settings changed."""
+
+
+class _Batch(Settings):
+    num_envs: Episodes = RunConfig.model_fields["num_envs"].default
 
 
 @dataclass(frozen=True)
@@ -59,9 +66,7 @@ def load_study(
         raise UsageError(f"a study has at most {MAX_RUNS:,} runs")
     algorithm = kind.model_fields["algorithm"].default
     if shared.get("algorithm", algorithm) != algorithm:
-        raise UsageError(
-            f"{config} is for the algorithm {shared['algorithm']!r}, and this command trains {algorithm}"
-        )
+        raise UsageError(f"{config} is for the algorithm {shared['algorithm']!r}, and this command trains {algorithm}")
 
     arms: dict[str, Table] = {}
     for spelled in plan.arms:
@@ -69,7 +74,7 @@ def load_study(
         if arms.setdefault(name, changes) != changes:
             raise UsageError(f"two arms are both called {name!r}; name them as NAME=file.py:Class")
     runs = [
-        validate(kind, merge(shared, changes, settings, {"arm": name, "seed": seed}), kind)
+        validate(kind, _sized(merge(shared, changes, settings, {"arm": name, "seed": seed}), plan), kind)
         for name, changes in arms.items()
         for seed in dict.fromkeys(plan.seeds)
     ]
@@ -173,10 +178,15 @@ def _arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> t
         raise UsageError(f"the arm {name!r} is defined as like itself")
     if name not in ARMS:
         known = list(dict.fromkeys([*ARMS, *defined]))
-        raise UsageError(
-            f"unknown arm {spelled!r}; choose from {', '.join(known)}, or give a loss as file.py:Class"
-        )
+        raise UsageError(f"unknown arm {spelled!r}; choose from {', '.join(known)}, or give a loss as file.py:Class")
     return name, ARMS[name]
+
+
+def _sized(run: Table, plan: Plan) -> Table:
+    if plan.minibatch_size is None:
+        return run
+    num_envs = validate(_Batch, {key: run[key] for key in run if key == "num_envs"}).num_envs
+    return merge({"ppo": {"minibatches": max(1, num_envs // plan.minibatch_size)}}, run)
 
 
 def _locate(loss: str, folder: Path) -> str:

@@ -38,9 +38,7 @@ class Tracker:
             return
         for row, steps in enumerate(columns["env_steps"]):
             values = {
-                f"{section}/{name}": float(column[row])
-                for name, column in columns.items()
-                if name != "env_steps"
+                f"{section}/{name}": float(column[row]) for name, column in columns.items() if name != "env_steps"
             }
             self._run.log({"env_steps": int(steps)} | values)
 

@@ -32,7 +32,7 @@ class TrainedRun:
         trained = folder.playable()
         self.config = trained if num_agents in (None, trained.agent_count) else _resized(trained, num_agents)
         checkpoints = Checkpoints(folder.checkpoints, read_only=True)
-        self.env_steps, stored = checkpoints.latest, checkpoints.load()
+        self.env_steps, stored = checkpoints.latest or 0, checkpoints.load()
 
         self.trainer = IPPO(self.config, self.config.agent.observes)
         mates = [agent for agent in range(trained.agent_count) if agent not in trained.pixel_agents]
@@ -42,9 +42,7 @@ class TrainedRun:
             if owner >= trained.agent_count and not mates:
                 raise UsageError("this run has no state-observing teammate to copy")
             source = owner if owner < trained.agent_count else mates[owner % len(mates)]
-            learners[f"agent_{owner}"] = LearnerState(
-                stored["learners"][f"agent_{source}"]["params"], {}, None
-            )
+            learners[f"agent_{owner}"] = LearnerState(stored["learners"][f"agent_{source}"]["params"], {}, None)
         self.state = jax.device_put(TrainState(stored["seed"], stored["updates"], learners))
         self._play = jax.jit(self.trainer.play)
         self.agent = self.config.pixel_agents[0]
@@ -70,7 +68,7 @@ class TrainedRun:
     def codes(self, slots: Any) -> Int[np.ndarray, "T B K"]:
         """The most likely latent action of each transition."""
         vad = VAD(self.config.vad, self.config.decoder)
-        return np.asarray(vad.apply({"params": self.params["loss"]}, slots, method="posterior").mode())
+        return np.asarray(vad.bind({"params": self.params["loss"]}).posterior(slots).mode())
 
     def _action_information(self) -> dict[str, float]:
         size, view = self.trainer.play_size, self.config.render.view
@@ -91,10 +89,9 @@ class TrainedRun:
 
 def _resized(trained: RunConfig, num_agents: int | None) -> RunConfig:
     if not (trained.env == "simple_spread" and trained.sort_observations):
-        raise UsageError(
-            "only simple_spread with sort_observations can be played with another number of agents"
-        )
-    settings = trained.model_dump() | {"num_agents": num_agents}
+        raise UsageError("only simple_spread with sort_observations can be played with another number of agents")
+    settings = trained.model_dump()
+    settings["num_agents"] = num_agents
     if trained.encoder.attention == "light":  # its slots have no parameters of their own
         del settings["encoder"]["num_slots"]
     return validate(RunConfig, settings)

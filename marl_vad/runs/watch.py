@@ -34,9 +34,7 @@ def write_gif(run: TrainedRun, path: Path, episode: int = 0) -> None:
     masks = np.zeros((*frames.shape[:-1], 0))
     if own.slots is not None:
         variables = {"params": agent_params(run.params)["encoder"]}
-        masks = np.asarray(
-            seat.network.encoder.apply(variables, seat.display(scenes), own.slots[:, 0], method="masks")
-        )
+        masks = np.asarray(seat.network.encoder.apply(variables, seat.display(scenes), own.slots[:, 0], method="masks"))
     codes = run.codes(own.slots) if run.has_codes else None
     effects = None if codes is None else _effects(codes, np.asarray(own.slots))
 
@@ -71,16 +69,12 @@ def _picture(
 
     def place(image: np.ndarray, text: str, left: int, top: int, size: int) -> None:
         draw.text((left, top), text, INK, font)
-        canvas.paste(
-            Image.fromarray(image).resize((size, size), Image.Resampling.NEAREST), (left, top + CAPTION)
-        )
+        canvas.paste(Image.fromarray(image).resize((size, size), Image.Resampling.NEAREST), (left, top + CAPTION))
 
     place(frame, caption, MARGIN, MARGIN, side)
     for slot in range(count):
         left, top = side + 2 * MARGIN + slot % columns * CELL[0], MARGIN + slot // columns * CELL[1]
-        claimed = (np.maximum(frame, 60) * masks[..., slot, None]).astype(
-            np.uint8
-        )  # grey shows the mask's extent
+        claimed = (np.maximum(frame, 60) * masks[..., slot, None]).astype(np.uint8)  # grey shows the mask's extent
         place(claimed, f"slot {slot}" + (f": action {actions[slot][0]}" if actions else ""), left, top, TILE)
         if actions:
             base = np.array([left + TILE - 22, top + CAPTION + 22])

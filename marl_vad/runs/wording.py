@@ -52,10 +52,7 @@ def summary_tables(summary: pd.DataFrame) -> list[str]:
     tables = []
     for group in groups:
         if shown := {name: column for name, column in group.items() if name in summary}:
-            rows = [
-                [row.arm, *(show(row, name) for name, (_, show) in shown.items())]
-                for _, row in summary.iterrows()
-            ]
+            rows = [[row.arm, *(show(row, name) for name, (_, show) in shown.items())] for _, row in summary.iterrows()]
             tables.append(table(["Arm", *(title for title, _ in shown.values())], rows))
     return tables
 

@@ -57,9 +57,7 @@ def make_stepper(job: Job) -> Stepper:
     if key not in _latest:
         execution = choose_execution(job.launch)
         if job.factory is None:
-            algorithm = IPPO(
-                config, config.agent.observes, make_loss(config), execution, config.decodes_images
-            )
+            algorithm = IPPO(config, config.agent.observes, make_loss(config), execution, config.decodes_images)
         else:
             algorithm = job.factory(config)
         _latest.clear()
@@ -110,9 +108,7 @@ class Cohort:
         evaluations, checkpoints = evaluation_points(last), checkpoint_points(last)
         with self._timing("compile_seconds"):
             stepper = make_stepper(self.job)
-            fresh = {
-                journal: stepper.algorithm.init(np.uint32(journal.config.seed)) for journal in self.states
-            }
+            fresh = {journal: stepper.algorithm.init(np.uint32(journal.config.seed)) for journal in self.states}
         self.states = {journal: journal.begin(state) for journal, state in fresh.items()}
         first = next(iter(self.states))
         done, saved_at = first.updates, time.monotonic()

@@ -89,9 +89,7 @@ class TrainConfig(WorldConfig):
                 f"num_envs ({self.num_envs}) must be a multiple of ppo.minibatches ({self.ppo.minibatches})"
             )
         if max(self.pixel_agents) >= self.agent_count:
-            raise ValueError(
-                f"pixel_agents must be below num_agents ({self.agent_count}); agents count from 0"
-            )
+            raise ValueError(f"pixel_agents must be below num_agents ({self.agent_count}); agents count from 0")
         if self.num_updates * self.ppo.epochs * self.ppo.minibatches >= 2**31:
             raise ValueError("total_steps asks for 2**31 gradient steps or more")
         return self

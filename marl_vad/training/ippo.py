@@ -54,9 +54,7 @@ class IPPO:
         light_piece = config.piece_size or (32 if on_cpu else 4096)
         heavy_piece = config.piece_size or (1 if on_cpu else 16)
         # Acting keeps no activations, so a piece holds as many frames as a piece of whole episodes does.
-        self.play_size = largest_divisor(
-            config.num_envs, heavy_piece * config.episode_length if heavy else light_piece
-        )
+        self.play_size = largest_divisor(config.num_envs, heavy_piece * config.episode_length if heavy else light_piece)
         self.learners = {}
         for owner in sorted({seat.owner for seat in self.team}):
             seat = self.team[owner]
@@ -70,8 +68,7 @@ class IPPO:
     def init(self, seed: UInt32[ArrayLike, ""]) -> TrainState:
         keys, examples = self._seeds_and_examples(jnp.asarray(seed, jnp.uint32))
         learners = {
-            f"agent_{owner}": learner.init(keys[owner], examples[owner])
-            for owner, learner in self.learners.items()
+            f"agent_{owner}": learner.init(keys[owner], examples[owner]) for owner, learner in self.learners.items()
         }
         return TrainState(jnp.asarray(seed, jnp.uint32), jnp.zeros((), jnp.int32), learners)
 
@@ -121,9 +118,7 @@ class IPPO:
             return piece(0)
         if self.execution.fused:
             experience, scores = jax.lax.map(piece, jnp.array(starts))
-            merged = jax.tree.map(
-                lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), experience
-            )
+            merged = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), experience)
             return merged, jax.tree.map(jnp.ravel, scores)
         experiences, all_scores = zip(*map(piece, starts), strict=True)
         return _concatenate(experiences, axis=1), _concatenate(all_scores, axis=0)

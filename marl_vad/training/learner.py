@@ -102,9 +102,7 @@ class Learner:
             moments = chosen.mean(), chosen.std() + 1e-8
 
             def add(total: Any, inputs: tuple[Array, Array]) -> tuple[Any, Terms]:
-                grads, terms = self.gradient(
-                    state, self.select(batch, inputs[0], *moments), inputs[1], progress
-                )
+                grads, terms = self.gradient(state, self.select(batch, inputs[0], *moments), inputs[1], progress)
                 return jax.tree.map(lambda so_far, new: so_far + new / num_pieces, total, grads), terms
 
             grads, terms = scan(add, jax.tree.map(jnp.zeros_like, state.params), (pieces, keys))
@@ -162,9 +160,7 @@ class Learner:
             targets = self.loss.apply({"params": slow["loss"]}, slow_slots, method="targets")
             clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
         extra, named = checked_output(self.loss.apply({"params": params["loss"]}, clip, key, progress))
-        return total + extra, terms | {f"aux_{name}": value for name, value in named.items()} | {
-            "aux_loss": extra
-        }
+        return total + extra, terms | {f"aux_{name}": value for name, value in named.items()} | {"aux_loss": extra}
 
     def clip(self, slots: Any, frames: Any, actions: Array) -> Clip:
         """All that the auxiliary loss may see."""
@@ -172,9 +168,7 @@ class Learner:
         own = jnp.clip(actions, -1, 1) if heads.continuous else jax.nn.one_hot(actions, heads.num_actions)
         first = jnp.zeros(slots.shape[:2], bool).at[0].set(True)
         granted = own if self.loss is not None and self.loss.uses_actions else None
-        return Clip(
-            slots, frames, first, actions=granted, discrete=not heads.continuous, action_lag=ACTION_LAG
-        )
+        return Clip(slots, frames, first, actions=granted, discrete=not heads.continuous, action_lag=ACTION_LAG)
 
     @functools.partial(jax.jit, static_argnums=0)
     def gradient(
@@ -200,7 +194,5 @@ class Learner:
 
 
 # Optimising code that runs once takes longer than running it. Only an outermost jit takes this option.
-_compiled_init = jax.jit(
-    Learner._init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0}
-)
+_compiled_init = jax.jit(Learner._init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})
 _compiled_learn = jax.jit(Learner._learn, static_argnums=0)

@@ -47,8 +47,7 @@ def play(
     steps = world.config.episode_length + 1
     keys = jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), len(team) + 1))(episodes)
     noise = [
-        jax.vmap(seat.network.heads.noise, (0, None), 1)(keys[:, agent + 1], steps)
-        for agent, seat in enumerate(team)
+        jax.vmap(seat.network.heads.noise, (0, None), 1)(keys[:, agent + 1], steps) for agent, seat in enumerate(team)
     ]
     step_keys = jax.random.split(jax.random.fold_in(key, 2**31), steps)  # no episode has this number
     state = jax.vmap(world.reset)(keys[:, 0])
@@ -62,21 +61,27 @@ def play(
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), slots = seat.network.apply(
-                {"params": own}, seat.display(record), memory, method="step"
-            )
+            (policy, value), slots = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
             action = seat.network.heads.sample(policy, draw)
-            moves.append((record, action, policy.log_prob(action), value, memory, slots))
+            moves.append(
+                {
+                    "records": record,
+                    "actions": action,
+                    "log_probs": policy.log_prob(action),
+                    "values": value,
+                    "memories": memory,
+                    "slots": slots,
+                }
+            )
             next_memories.append(slots)
         # MPE multiplies its step noise by zero, so drawing it once for all environments saves a third of
         # the step. Only the candidate moves of simple_facmac's scripted prey depend on this key.
-        next_state, rewards = jax.vmap(world.step, (None, 0, 0))(step_key, state, [move[1] for move in moves])
+        next_state, rewards = jax.vmap(world.step, (None, 0, 0))(step_key, state, [move["actions"] for move in moves])
         return (next_state, next_memories), (moves, rewards, state)
 
     _, (moves, rewards, states) = jax.lax.scan(step, (state, memories), (noise, step_keys))
-    return Episodes(
-        tuple(Experience(*move, rewards[:-1, :, agent]) for agent, move in enumerate(moves)), states
-    )
+    sides = (Experience(**move, rewards=rewards[:-1, :, agent]) for agent, move in enumerate(moves))
+    return Episodes(tuple(sides), states)
 
 
 def score(world: World, episodes: Episodes) -> dict[str, Float[Array, " B"]]:

@@ -71,9 +71,7 @@ class FusedStepper:
     def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
         stacked, tables = self._advance(_stack(list(states)), count)
         tables = jax.device_get(tables)
-        return _unstack(stacked), [
-            {name: x[seed, :count] for name, x in tables.items()} for seed in range(len(states))
-        ]
+        return _unstack(stacked), [{name: x[seed, :count] for name, x in tables.items()} for seed in range(len(states))]
 
     def evaluate(self, states: Sequence[Any]) -> list[Columns]:
         scores = jax.device_get(self._evaluate(_stack(list(states))))

@@ -50,9 +50,7 @@ def make_team(world: World, config: TrainConfig, observes: Observes) -> tuple[Se
     for agent in range(world.num_agents):
         seat = _equip(world, config, agent, observes if agent in config.pixel_agents else None)
         kind = seat.network, seat.display, str(jax.eval_shape(seat.record, state))
-        seats.append(
-            replace(seat, owner=owners.setdefault(kind, agent) if config.share_parameters else agent)
-        )
+        seats.append(replace(seat, owner=owners.setdefault(kind, agent) if config.share_parameters else agent))
     return tuple(seats)
 
 

@@ -44,18 +44,14 @@ def test_gains_are_paired_by_seed_and_scores_run_from_blind_to_state():
     vad, half = summary.loc["vad"], T_OF_TWO_DEGREES / 3**0.5
     assert (vad.seeds, vad.paired_seeds) == (4, 3)
     assert (vad.final_gain, vad.final_gain_low) == pytest.approx((0.1, (2 - half) / 20))
-    assert summary.final_score.to_dict() == pytest.approx(
-        {"pixel": 0.5, "vad": 0.825, "blind": 0, "state": 1}
-    )
+    assert summary.final_score.to_dict() == pytest.approx({"pixel": 0.5, "vad": 0.825, "blind": 0, "state": 1})
 
 
 def test_steps_to_threshold_need_the_return_to_stay_and_keep_seeds_that_never_get_there():
     def rises(at):
         return lambda point: 10 * (point >= at or point == 1)
 
-    table = curves(
-        blind=flat(0), state=flat(10), pixel=[rises(8), *flat(0, 0)], vad=[rises(4), rises(5), *flat(0)]
-    )
+    table = curves(blind=flat(0), state=flat(10), pixel=[rises(8), *flat(0, 0)], vad=[rises(4), rises(5), *flat(0)])
     summary = summarise(table).set_index("arm")
     assert summary.steps_to_threshold[["vad", "pixel"]].tolist() == [500, np.inf]
     assert summary.seeds_never_there[["vad", "pixel"]].tolist() == [1, 2]

@@ -15,11 +15,7 @@ def test_only_public_names_are_used(root, name):
     imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     assert [module for module in imported if module.startswith("marl_vad")] == ["marl_vad"]
-    used = {
-        node.attr
-        for node in nodes
-        if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "marl_vad"
-    }
+    used = {node.attr for node in nodes if isinstance(node, ast.Attribute) and ast.unparse(node.value) == "marl_vad"}
     assert "VAD" in used and used <= set(marl_vad.__all__)
 
 
@@ -34,7 +30,5 @@ def test_a_baseline_learns_in_every_part_and_its_run_is_reported(root, tmp_path,
     end = Checkpoints(run / "checkpoints").load(start)
     assert end.updates == 2 and "aux_elbo" in (run / "metrics.csv").read_text()
     assert all(jax.tree.leaves(jax.tree.map(lambda a, b: (a != b).any(), start.params, end.params)))
-    assert marl_vad.write_report([tmp_path]).summary[["algorithm", "arm"]].values.tolist() == [
-        [name.lower(), "vad"]
-    ]
+    assert marl_vad.write_report([tmp_path]).summary[["algorithm", "arm"]].values.tolist() == [[name.lower(), "vad"]]
     assert marl_vad.train_command(kind, script[name], ["--arm", "spr"]) == 2

@@ -57,11 +57,7 @@ def test_a_folder_with_other_settings_or_files_is_refused(tmp_path, smoke, capsy
     before = contents(tmp_path)
     assert main(["compare", "--preset", "smoke", "--out", str(tmp_path)]) == 2
     errors = capsys.readouterr().err
-    assert (
-        "no config.toml" in errors
-        and "num_envs is 4 there, 8 here" in errors
-        and contents(tmp_path) == before
-    )
+    assert "no config.toml" in errors and "num_envs is 4 there, 8 here" in errors and contents(tmp_path) == before
 
 
 def test_help_and_import_start_no_jax():
@@ -77,13 +73,9 @@ def test_compare_trains_reports_and_skips_what_is_finished(tmp_path, command, co
     assert first.stdout.startswith("## IPPO") and "return" in first.stderr and "left" in first.stderr
     assert pd.read_csv(tmp_path / "report/summary.csv").arm.tolist() == ["state", "pixel"]
     before = contents(tmp_path / "pixel")
-    assert (
-        "2 of 2 runs are already finished" in command(*line).stderr and contents(tmp_path / "pixel") == before
-    )
+    assert "2 of 2 runs are already finished" in command(*line).stderr and contents(tmp_path / "pixel") == before
     scores = json.loads(command("eval", tmp_path / "state/seed_0").stdout)
-    assert scores["return_mean"] == pytest.approx(
-        pd.read_csv(tmp_path / "state/seed_0/eval.csv").return_mean.iloc[-1]
-    )
+    assert scores["return_mean"] == pytest.approx(pd.read_csv(tmp_path / "state/seed_0/eval.csv").return_mean.iloc[-1])
 
 
 def test_a_loss_that_does_not_import_is_refused_before_anything_is_written(tmp_path, command):
@@ -110,9 +102,7 @@ def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(tmp_pat
             assert "Traceback" not in process.communicate(timeout=60)[1]  # ends when the workers have, too
         assert process.returncode == status and folder.record()["status"] == "running"
 
-    assert (
-        command(*LONG, "--out", out).returncode == command(*LONG, "--out", tmp_path / "alone").returncode == 0
-    )
+    assert command(*LONG, "--out", out).returncode == command(*LONG, "--out", tmp_path / "alone").returncode == 0
     assert folder.record()["resumed_from"] >= 20_000
     for name in ("metrics.csv", "eval.csv"):
         assert (folder.path / name).read_bytes() == (tmp_path / "alone/blind/seed_0" / name).read_bytes()

@@ -36,9 +36,7 @@ def test_later_discs_cover_earlier_ones():
 @pytest.mark.parametrize("radii", [[0.107] * 3 + [0.057] * 3, [0.21, 0.14, 0.06]])
 def test_lit_patches_hold_the_whole_frame(radii):
     rng, shape = np.random.default_rng(0), (200, len(radii))
-    scenes = Scene(
-        rng.uniform(-1.2, 1.2, (*shape, 2)), np.broadcast_to(radii, shape), rng.uniform(0, 1, (*shape, 3))
-    )
+    scenes = Scene(rng.uniform(-1.2, 1.2, (*shape, 2)), np.broadcast_to(radii, shape), rng.uniform(0, 1, (*shape, 3)))
     scenes = jax.tree.map(jnp.asarray, scenes)
     patches = jax.jit(render_patches, static_argnums=1)(scenes, most_lit_patches(radii))
     difference = np.abs(255 * as_images(patches) - jax.jit(render)(scenes))

@@ -44,9 +44,7 @@ def test_an_action_moves_the_pixels_one_step_late(world):
     first, _ = step(world, start, 2, 0, 0)
     second, _ = step(world, first, 0, 0, 0)
     frames = [world.camera(0).frame(state) for state in (start, first, second)]
-    assert [not np.array_equal(a, b) for a, b in zip(frames, frames[1:], strict=False)].index(
-        True
-    ) == ACTION_LAG
+    assert [not np.array_equal(a, b) for a, b in zip(frames, frames[1:], strict=False)].index(True) == ACTION_LAG
     np.testing.assert_allclose(second.p_pos[0], [-0.75, 0.0], atol=1e-6)
 
 
@@ -97,9 +95,7 @@ def test_the_wrapper_changes_only_the_chosen_observations():
     assert observations["agent_1"].shape == wrapped.observation_space("agent_1").shape == (64, 64, 3)
     last, actions = state.replace(step=jnp.array(25)), dict.fromkeys(bare.agents, jnp.array(1))
     ours, theirs = wrapped.step(KEY, last, actions), bare.step(KEY, last, actions)
-    jax.tree.map(
-        np.testing.assert_array_equal, (ours[0]["agent_0"], ours[1:]), (theirs[0]["agent_0"], theirs[1:])
-    )
+    jax.tree.map(np.testing.assert_array_equal, (ours[0]["agent_0"], ours[1:]), (theirs[0]["agent_0"], theirs[1:]))
     assert ours[3]["__all__"]  # so the frame must show the new episode
     np.testing.assert_array_equal(ours[0]["agent_1"], wrapped.frame(theirs[1], "agent_1"))
 

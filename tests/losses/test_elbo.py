@@ -15,9 +15,7 @@ def test_it_matches_scipy(batch, scale):
     posterior, prior = rng.normal(size=(2, *batch, 3, 5)).astype(np.float32)
     kl = stats.entropy(special.softmax(posterior, -1), special.softmax(prior, -1), axis=-1)
     expected = stats.norm.logpdf(target, predicted, scale).sum(-1) - kl
-    np.testing.assert_allclose(
-        slot_elbo(target, predicted, posterior, prior, scale=scale), expected, rtol=1e-4
-    )
+    np.testing.assert_allclose(slot_elbo(target, predicted, posterior, prior, scale=scale), expected, rtol=1e-4)
 
 
 def test_no_gradient_reaches_the_target():

@@ -16,9 +16,7 @@ CLIP = Clip(SLOTS, FRAMES, actions=ACTIONS, action_lag=1)
 
 def steps_that_matter(loss, field, clip=CLIP):
     params = jax.jit(loss.init)(KEY, clip, KEY)
-    grads = jax.jit(jax.grad(lambda x: loss.apply(params, clip.replace(**{field: x}), KEY)[0]))(
-        getattr(clip, field)
-    )
+    grads = jax.jit(jax.grad(lambda x: loss.apply(params, clip.replace(**{field: x}), KEY)[0]))(getattr(clip, field))
     return [step for step, grad in enumerate(grads) if np.abs(grad).max() > 0]
 
 
@@ -29,11 +27,7 @@ def test_causes_allow_for_the_lag_and_stop_at_resets():
 
 
 def test_recon_explains_each_frame_by_its_own_slots():
-    assert (
-        steps_that_matter(Reconstruction(), "frames")
-        == steps_that_matter(Reconstruction(), "slots")
-        == [*range(6)]
-    )
+    assert steps_that_matter(Reconstruction(), "frames") == steps_that_matter(Reconstruction(), "slots") == [*range(6)]
 
 
 def test_savi_explains_the_next_frame_without_seeing_the_next_slots():

@@ -33,9 +33,7 @@ def test_the_loss_is_equation_3_8():
     loss, terms = jax.jit(vad.apply)(params, Clip(SLOTS, FRAMES), KEY)
     logits = jnp.zeros((5, 2, 3, 5))
     elbo = slot_elbo(SLOTS[1:], SLOTS[:-1], logits + bias, logits, scale=0.7)
-    assert loss == pytest.approx(
-        float(2 * terms["recon"] - 0.5 * (elbo + 0.25 * np.log(5)).sum(-1).mean()), rel=1e-5
-    )
+    assert loss == pytest.approx(float(2 * terms["recon"] - 0.5 * (elbo + 0.25 * np.log(5)).sum(-1).mean()), rel=1e-5)
 
 
 def test_the_decoder_is_scored_against_the_next_frame():
@@ -56,9 +54,7 @@ def test_no_pair_spans_two_episodes():
 def test_padded_slots_change_nothing(layers):
     present = jnp.ones((6, 2, 3), bool).at[:, :, 2].set(False).at[4:, 1].set(False)
     vad, params = prepared(Clip(SLOTS, FRAMES), transformer_layers=layers)
-    run = jax.jit(
-        jax.value_and_grad(lambda slots: vad.apply(params, Clip(slots, FRAMES, None, present), KEY)[0])
-    )
+    run = jax.jit(jax.value_and_grad(lambda slots: vad.apply(params, Clip(slots, FRAMES, None, present), KEY)[0]))
     (loss, grads), (spoiled, _) = run(SLOTS), run(jnp.where(present[..., None], SLOTS, jnp.nan))
     assert loss == spoiled and np.isfinite(grads).all()
     np.testing.assert_array_equal(np.abs(grads).sum(-1) > 0, present)
@@ -74,9 +70,7 @@ def test_it_works_under_vmap_without_a_decoder():
     vad, params = prepared(Clip(SLOTS), latent="gaussian")
     assert set(params["params"]) == {"inverse_model", "forward_model", "policy_prior"}
     loss = jax.jit(lambda slots: vad.apply(params, Clip(slots), KEY, 0.5)[0])
-    np.testing.assert_allclose(
-        jax.vmap(loss)(jnp.stack([SLOTS, -SLOTS])), [loss(SLOTS), loss(-SLOTS)], rtol=1e-5
-    )
+    np.testing.assert_allclose(jax.vmap(loss)(jnp.stack([SLOTS, -SLOTS])), [loss(SLOTS), loss(-SLOTS)], rtol=1e-5)
 
 
 def test_the_temperature_falls_from_one_to_a_tenth():

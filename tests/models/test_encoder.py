@@ -27,9 +27,7 @@ def encoder(request):
 
 def test_acting_and_learning_see_the_same_slots(encoder):
     encoder, params = encoder
-    step = jax.jit(
-        lambda frame, first, previous: encoder.apply(params, frame, first, previous, method="step")
-    )
+    step = jax.jit(lambda frame, first, previous: encoder.apply(params, frame, first, previous, method="step"))
     previous, acted = encoder.empty(1), []
     for time, frame in enumerate(FRAMES):
         acted.append(previous := step(frame, jnp.array([time == 0]), previous))
@@ -63,9 +61,7 @@ def test_a_light_slot_tracks_a_disc_before_any_training():
 def test_plain_slots_pass_a_gradient_to_their_start_and_to_earlier_frames():
     encoder, frames = SlotEncoder(EncoderConfig(attention="plain", num_slots=3)), FRAMES / 255
     params = jax.jit(encoder.init)(KEY, frames)
-    to_params, to_frames = jax.jit(jax.grad(lambda *given: encoder.apply(*given)[2].sum(), (0, 1)))(
-        params, frames
-    )
+    to_params, to_frames = jax.jit(jax.grad(lambda *given: encoder.apply(*given)[2].sum(), (0, 1)))(params, frames)
     assert np.abs(to_params["params"]["attention"]["initial"]).max() > 0
     assert [bool(np.abs(frame).max() > 0) for frame in to_frames] == [True] * 3 + [False] * 3
 

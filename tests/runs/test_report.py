@@ -18,9 +18,7 @@ def store(smoke):
         folder.path.mkdir(parents=True)
         folder.write_config(config)
         folder.write_record({"status": status, "env_steps": config.env_steps})
-        folder.append(
-            "eval.csv", {"env_steps": steps, "return_mean": [level] * 9, "return_agent_0": [level] * 9}
-        )
+        folder.append("eval.csv", {"env_steps": steps, "return_mean": [level] * 9, "return_agent_0": [level] * 9})
         return folder.path
 
     return write
@@ -44,17 +42,13 @@ def test_two_folders_make_one_comparison(tmp_path, store):
     page = (report.folder / "report.md").read_text()
     assert "vad is ahead of pixel (difference +2.00 [+1.75, +2.25]" in page and "per agent" in page
     assert {"curves.png", "agents.png"} < {path.name for path in report.folder.iterdir()}
-    exported = json.loads((report.folder / "marl_eval.json").read_text())["MPE"]["simple_spread"]["vad"][
-        "seed_1"
-    ]
+    exported = json.loads((report.folder / "marl_eval.json").read_text())["MPE"]["simple_spread"]["vad"]["seed_1"]
     assert exported["step_8"] == {"step_count": 1664, "return": [-19]} and exported["absolute_metrics"] == {
         "return": [-19]
     }
 
 
-@pytest.mark.parametrize(
-    ("seeds", "words"), [(3, "these runs can't tell vad"), (1, "one seed can't tell vad")]
-)
+@pytest.mark.parametrize(("seeds", "words"), [(3, "these runs can't tell vad"), (1, "one seed can't tell vad")])
 def test_no_difference_is_claimed_without_an_interval_above_zero(tmp_path, store, seeds, words):
     for seed in range(seeds):
         store(tmp_path, "pixel", seed, -20)

@@ -30,24 +30,18 @@ def test_an_array_trains_and_a_preempted_job_resumes(tmp_path, command):
             while launcher.poll() is None:
                 assert time.monotonic() < deadline
                 # Slurm would hold a job that is queued again for two minutes.
-                subprocess.run(
-                    ["scontrol", "update", f"JobId={array}_0", "StartTime=now"], capture_output=True
-                )
+                subprocess.run(["scontrol", "update", f"JobId={array}_0", "StartTime=now"], capture_output=True)
                 time.sleep(2)
         finally:
             subprocess.run(["scancel", array], capture_output=True)
             launcher.kill()
         assert launcher.returncode == 0, launcher.stderr.read()
 
-    resumed = [
-        json.loads((out / f"blind/seed_{seed}/run.json").read_text())["resumed_from"] for seed in (0, 1)
-    ]
+    resumed = [json.loads((out / f"blind/seed_{seed}/run.json").read_text())["resumed_from"] for seed in (0, 1)]
     assert 0 < resumed[0] < 41600 and resumed[1] == 0
     assert command(*STUDY, "--out", tmp_path / "local").returncode == 0
     for name in ("metrics.csv", "eval.csv"):
-        assert (out / "blind/seed_0" / name).read_text() == (
-            tmp_path / "local/blind/seed_0" / name
-        ).read_text()
+        assert (out / "blind/seed_0" / name).read_text() == (tmp_path / "local/blind/seed_0" / name).read_text()
 
 
 def test_an_unknown_partition_is_a_usage_error(tmp_path, command):

@@ -80,8 +80,17 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, cause):
     assert "\n" not in str(error.value)
 
 
+@pytest.mark.parametrize(
+    ("changes", "count"),
+    [({}, 32), ({"num_envs": 4096}, 128), ({"num_envs": 4}, 1), ({"ppo": {"minibatches": 2}}, 2)],
+)
+def test_wide_presets_keep_their_minibatch_size(changes, count):
+    assert load_study("wide", settings=changes).runs[0].ppo.minibatches == count
+
+
 def test_a_sweep_is_one_file(tmp_path):
-    text = 'arms = ["vad", "strong"]\nseeds = [0]\n[vad]\nkl_weight = 1\n[define.strong]\nlike = "vad"\nvad.elbo_weight = 7'
+    text = 'arms = ["vad", "strong"]\nseeds = [0]\n[vad]\nkl_weight = 1\n'
+    text += '[define.strong]\nlike = "vad"\nvad.elbo_weight = 7'
     usual, strong = study_of(tmp_path, text).runs
     assert (strong.arm, strong.agent.loss, strong.vad.elbo_weight, strong.vad.kl_weight) == (
         "strong",

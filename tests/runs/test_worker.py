@@ -120,9 +120,7 @@ def test_without_its_weights_vad_is_pixel(tmp_path, smoke, train):
     silent = train(tmp_path, smoke("vad", vad={"recon_weight": 0, "elbo_weight": 0}))
     pixel = train(tmp_path, smoke("pixel"))
     for name in TABLES:
-        np.testing.assert_allclose(
-            pd.read_csv(silent / name).return_mean, pd.read_csv(pixel / name).return_mean
-        )
+        np.testing.assert_allclose(pd.read_csv(silent / name).return_mean, pd.read_csv(pixel / name).return_mean)
 
 
 @pytest.mark.parametrize("path", ["cpu", "gpu"])
@@ -136,9 +134,7 @@ def test_every_update_runs_and_both_ends_are_scored(tmp_path, smoke, train, upda
 
 @pytest.mark.parametrize("path", ["cpu", "gpu"])
 def test_a_nan_fails_one_seed_and_keeps_its_last_good_checkpoint(tmp_path, smoke, path):
-    job = Job(
-        (smoke("blind", seed=13), smoke("blind")), tmp_path, factory=Counter, launch=LaunchConfig(path=path)
-    )
+    job = Job((smoke("blind", seed=13), smoke("blind")), tmp_path, factory=Counter, launch=LaunchConfig(path=path))
     bad, good = job.folders
     assert job() == {bad.path: "loss turned NaN or infinite at step 832"}
     assert (record(bad.path)["status"], record(good.path)["status"]) == ("failed", "finished")
@@ -164,15 +160,11 @@ def test_three_seeds_are_three_wandb_runs_in_one_group(tmp_path, smoke, train, m
         wandb="offline",
     )
     wandb.teardown()
-    logs = [
-        log.read_bytes() for log in sorted(tmp_path.glob("study/blind/seed_*/wandb/offline-run-*/*.wandb"))
-    ]
+    logs = [log.read_bytes() for log in sorted(tmp_path.glob("study/blind/seed_*/wandb/offline-run-*/*.wandb"))]
     assert len(logs) == len({record(path)["wandb_id"] for path in tmp_path.glob("study/blind/*")}) == 3
     for seed, log in enumerate(logs):
         assert b"study/blind" in log and b"eval/return_mean" in log
-        assert [f"blind/seed_{other}".encode() in log for other in range(3)] == [
-            other == seed for other in range(3)
-        ]
+        assert [f"blind/seed_{other}".encode() in log for other in range(3)] == [other == seed for other in range(3)]
 
 
 def test_a_newer_format_is_refused(tmp_path):

@@ -14,9 +14,7 @@ from marl_vad.training.stepper import FusedStepper, HostStepper
 
 
 def trainer_of(config, **execution):
-    return IPPO(
-        config, config.agent.observes, make_loss(config), Execution(**execution), config.decodes_images
-    )
+    return IPPO(config, config.agent.observes, make_loss(config), Execution(**execution), config.decodes_images)
 
 
 def assert_close(one, other):
@@ -98,9 +96,7 @@ def test_shapes_follow_the_scenario(smoke, arm, changes):
     trainer = trainer_of(config)
     state = jax.eval_shape(trainer.init, jnp.uint32(0))
     after, metrics = jax.eval_shape(trainer.update, state)
-    assert jax.tree.map(lambda x: (x.shape, x.dtype), after) == jax.tree.map(
-        lambda x: (x.shape, x.dtype), state
-    )
+    assert jax.tree.map(lambda x: (x.shape, x.dtype), after) == jax.tree.map(lambda x: (x.shape, x.dtype), state)
     assert f"agent_{config.agent_count - 1}/entropy" in metrics
 
 

@@ -23,11 +23,7 @@ def first_batch(trainer, state, episodes=4):
 
 
 def untouched(grads):
-    return [
-        jax.tree_util.keystr(path)
-        for path, leaf in jax.tree.leaves_with_path(grads)
-        if not np.abs(leaf).max() > 0
-    ]
+    return [jax.tree_util.keystr(path) for path, leaf in jax.tree.leaves_with_path(grads) if not np.abs(leaf).max() > 0]
 
 
 @pytest.fixture(scope="module")
@@ -46,9 +42,7 @@ def test_every_parameter_gets_a_gradient_and_every_first_ratio_is_one(vad):
 
 
 def test_ratios_are_one_through_the_recurrent_encoder(smoke):
-    trainer = trainer_of(
-        smoke("pixel", encoder={"attention": "plain"}, ppo={"encoder_share": 1.0}, episode_length=10)
-    )
+    trainer = trainer_of(smoke("pixel", encoder={"attention": "plain"}, ppo={"encoder_share": 1.0}, episode_length=10))
     state = trainer.init(0)
     batch = first_batch(trainer, state)
     assert batch.experience.rewards.shape == (10, 4)  # exactly the episode's length
@@ -61,12 +55,8 @@ def test_each_loss_reaches_the_encoder_and_nothing_else(arm, vad, smoke):
     trainer = trainer_of(smoke(arm))
     assert [learner.loss is None for learner in trainer.learners.values()] == [False, True, True]
     learner, state = trainer.learners[0], trainer.init(0).learners["agent_0"]
-    jax.tree.map(
-        np.testing.assert_array_equal, state.params["encoder"], vad[1].learners["agent_0"].params["encoder"]
-    )
-    alone = jax.jit(
-        jax.grad(lambda params: learner.objective(params, state.slow, vad[2], KEY, 0.0)[1]["aux_loss"])
-    )
+    jax.tree.map(np.testing.assert_array_equal, state.params["encoder"], vad[1].learners["agent_0"].params["encoder"])
+    alone = jax.jit(jax.grad(lambda params: learner.objective(params, state.slow, vad[2], KEY, 0.0)[1]["aux_loss"]))
     grads = alone(state.params)
     assert untouched(grads["encoder"]) == []
     assert len(untouched(grads["policy"])) == len(jax.tree.leaves(grads["policy"]))
@@ -104,8 +94,7 @@ def test_pieces_and_the_host_loop_give_the_whole_minibatchs_update(vad):
     whole = trainer.learners[1]
     pieces = dataclasses.replace(whole, piece_size=1, loop_on_host=True)
     one, other = (
-        learner.learn(state.learners["agent_1"], experience, KEY, 0.0)[0].params
-        for learner in (whole, pieces)
+        learner.learn(state.learners["agent_1"], experience, KEY, 0.0)[0].params for learner in (whole, pieces)
     )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), one, other)
 

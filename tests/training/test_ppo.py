@@ -11,9 +11,7 @@ RAW = {"reward_shift": 0, "reward_scale": 1}
 @pytest.mark.parametrize(("bootstrap", "target"), [(True, 0.9), (False, 0.0)])
 def test_the_target_at_the_time_limit(bootstrap, target):
     values = jnp.array([[0.25], [1.0]])
-    advantages = estimate_advantages(
-        jnp.zeros((1, 1)), values, PPOConfig(gamma=0.9, bootstrap=bootstrap, **RAW)
-    )
+    advantages = estimate_advantages(jnp.zeros((1, 1)), values, PPOConfig(gamma=0.9, bootstrap=bootstrap, **RAW))
     assert advantages[0, 0] + values[0, 0] == pytest.approx(target)
 
 
