@@ -27,6 +27,8 @@ class MAPPOConfig(marl_vad.RunConfig):
     def _supported(self) -> Self:
         if self.agent.loss not in ("none", "vad") or self.continuous or self.share_parameters:
             raise ValueError("MAPPO trains the arms state, blind, pixel and vad, with discrete actions and no sharing")
+        if self.policy.own_actions or self.ppo.loss_fade:
+            raise ValueError("policy.own_actions and ppo.loss_fade are for IPPO only")
         return self
 
 

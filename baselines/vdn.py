@@ -51,6 +51,8 @@ class VDNConfig(marl_vad.RunConfig):
     def _supported(self) -> Self:
         if self.agent.loss not in ("none", "vad") or self.continuous or self.share_parameters:
             raise ValueError("VDN trains the arms state, blind, pixel and vad, with discrete actions and no sharing")
+        if self.policy.own_actions or self.ppo.loss_fade:
+            raise ValueError("policy.own_actions and ppo.loss_fade are for IPPO only")
         return self
 
 

@@ -153,7 +153,7 @@ def parts() -> Numbers:
         "encoder": each_step(
             lambda frames, memory: seat.network.encoder.apply(encoder, frames, previous=memory, method="step"),
             seat.display(own.records),
-            own.memories,
+            own.slots,
         ),
         "l_vad": learning(trainer, 0) - without_loss,
         "pixel_update": without_loss,

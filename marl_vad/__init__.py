@@ -4,6 +4,7 @@ import importlib
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
+    from marl_vad import observer
     from marl_vad.cli.main import train_command
     from marl_vad.envs.config import RenderConfig, WorldConfig
     from marl_vad.envs.world import World
@@ -12,6 +13,7 @@ if TYPE_CHECKING:
     from marl_vad.losses.config import VADConfig
     from marl_vad.losses.elbo import slot_elbo
     from marl_vad.losses.interface import AuxiliaryLoss, Clip, masked_mean
+    from marl_vad.losses.own_actions import SelfVAD
     from marl_vad.losses.vad import VAD
     from marl_vad.models.config import DecoderConfig, EncoderConfig, PolicyConfig
     from marl_vad.models.encoder import SlotEncoder
@@ -34,6 +36,7 @@ _HOMES = {
     "losses.config": ["VADConfig"],
     "losses.elbo": ["slot_elbo"],
     "losses.interface": ["AuxiliaryLoss", "Clip", "masked_mean"],
+    "losses.own_actions": ["SelfVAD"],
     "losses.vad": ["VAD"],
     "models.config": ["DecoderConfig", "EncoderConfig", "PolicyConfig"],
     "models.encoder": ["SlotEncoder"],
@@ -60,6 +63,7 @@ __all__ = [
     "PolicyConfig",
     "RenderConfig",
     "RunConfig",
+    "SelfVAD",
     "Settings",
     "SlotEncoder",
     "SlotReadout",
@@ -72,6 +76,7 @@ __all__ = [
     "as_images",
     "load_study",
     "masked_mean",
+    "observer",
     "slot_elbo",
     "train_command",
     "train_study",
@@ -80,6 +85,8 @@ __all__ = [
 
 
 def __getattr__(name: str) -> Any:
+    if name == "observer":
+        return importlib.import_module(f"{__name__}.observer")
     for module, names in _HOMES.items():
         if name in names:
             return getattr(importlib.import_module(f"{__name__}.{module}"), name)

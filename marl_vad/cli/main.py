@@ -1,6 +1,7 @@
 """The `marl-vad` command."""
 
 import argparse
+import contextlib
 import json
 import os
 import sys
@@ -12,9 +13,9 @@ from marl_vad.cli.flags import Parser
 from marl_vad.cli.train import add_study_flags, show_report, train
 from marl_vad.envs.scenarios import check_frames_serve
 from marl_vad.runs.config import RunConfig
+from marl_vad.runs.files import check_writable
 from marl_vad.runs.folder import RunFolder
 from marl_vad.runs.job import AlgorithmFactory, LaunchConfig
-from marl_vad.runs.launch import check_writable
 from marl_vad.settings import UsageError
 
 
@@ -61,8 +62,17 @@ def make_parser() -> Parser:
     for own in (score, watch):
         own.add_argument("run", type=Path, metavar="RUN", help="a run folder, such as runs/quick/vad/seed_0")
         own.add_argument("--num-agents", type=int, metavar="N", help="play among this many agents instead")
+    score.add_argument("--diagnose", action="store_true", help="add its loss's terms, and its gradient beside PPO's")
     watch.add_argument("--out", type=Path, metavar="FILE.gif", help="[episode.gif in RUN]")
     watch.add_argument("--episode", type=int, default=0, metavar="N", help="which evaluation episode [0]")
+
+    observe = add("observer", "a Bayesian observer's verdicts on whether an agent is a cop or a robber", _observe)
+    observe.add_argument("--trials", type=Path, metavar="FILE.csv", help="your trials, with any counts [all trials]")
+    observe.add_argument("--out", type=Path, default=Path("runs/observer"), metavar="DIR", help="[runs/observer]")
+    observe.add_argument("--sigma", type=_positive, default=1.0, metavar="X", help="the exponent of uncertainty [1]")
+    observe.add_argument(
+        "--softmax", type=_positive, metavar="T", help="agents choose by a softmax at this temperature [in proportion]"
+    )
     return parser
 
 
@@ -81,12 +91,27 @@ def _run(parser: Parser, argv: Sequence[str] | None) -> int:
         return 130
 
 
+def _positive(text: str) -> float:
+    with contextlib.suppress(ValueError):
+        if 1e-6 <= float(text) <= 1e6:
+            return float(text)
+    raise argparse.ArgumentTypeError(f"{text!r} is not a number from 1e-6 to 1e6")
+
+
+def _observe(arguments: argparse.Namespace) -> None:
+    from marl_vad.runs.observe import observe
+
+    print(observe(arguments.trials, arguments.out, arguments.sigma, arguments.softmax))
+
+
 def _evaluate(arguments: argparse.Namespace) -> None:
     RunFolder(arguments.run).playable()
     os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
+    from marl_vad.runs.diagnose import diagnose
     from marl_vad.runs.trained import TrainedRun
 
-    print(json.dumps(TrainedRun(arguments.run, arguments.num_agents).scores(), indent=2))
+    run = TrainedRun(arguments.run, arguments.num_agents)
+    print(json.dumps(run.scores() | (diagnose(run) if arguments.diagnose else {}), indent=2))
 
 
 def _watch(arguments: argparse.Namespace) -> None:

@@ -14,8 +14,14 @@ class VADConfig(Settings):
     """The thesis's lambda_recon. At 0 there is no decoder."""
     elbo_weight: Weight = 0.3
     """The thesis's lambda_ELBO."""
+    elbo_share: Fraction = 1.0
+    """The share of the ELBO's gradient that goes on into the slots. L_VAD's own models get all of it."""
     kl_weight: Weight = 0.3
     """Weight of the KL inside the ELBO; 1 gives the true bound."""
+    free_nats: Weight = 0.0
+    """Free bits: a slot's KL costs nothing more below this."""
+    self_weight: Weight = 1.0
+    """Weight of the self term, in the vad-self arm only."""
     entropy_weight: Weight = 0.01
     """Bonus for the prior's entropy, against collapse to one code."""
     latent: Literal["discrete", "gaussian"] = "discrete"
@@ -32,6 +38,8 @@ class VADConfig(Settings):
     """The prior depends on the slot (eq. 3.6) instead of being one free vector (eq. 3.17)."""
     width: Width = 32
     """Width of the inverse and forward models."""
+    forward_gain: Positive = 1.0
+    """Scales the change that the forward model predicts. A small one keeps a slot near what it decodes to."""
     transformer_layers: Annotated[int, Field(ge=0, le=16)] = 0
     """Layers of the forward model's transformer over all slots; at 0 an MLP predicts each slot alone."""
     transformer_heads: Count = 4

@@ -34,6 +34,8 @@ class Clip:
     """Whether `actions` are one-hot."""
     action_lag: int = struct.field(pytree_node=False, default=0)
     """Frames t and t+1 reveal the action of step t - action_lag."""
+    guesses: Float[Array, "T-1 B K A"] | None = None
+    """Logits of each slot's action, from the inverse model by which the agent finds itself. Only if it has one."""
 
     def checked(self) -> "Clip":
         """This clip with its padding zeroed, or a ValueError that names the axes expected."""
@@ -44,7 +46,8 @@ class Clip:
             "first": ("T B", shape[:2], None if self.first is None else self.first.shape),
             "present": ("T B K", shape[:3], None if self.present is None else self.present.shape),
             "frames": ("T B H W 3", shape[:2], None if self.frames is None else batch_shape(self.frames)),
-            "actions": ("T B A", shape[:2], None if self.actions is None else self.actions.shape[:-1]),
+            "actions": ("T B A", shape[:2], _leading(self.actions)),
+            "guesses": ("T-1 B K A", (shape[0] - 1, *shape[1:3]), _leading(self.guesses)),
         }
         for name, (axes, expected, actual) in found.items():
             if actual is not None and actual != expected:
@@ -99,6 +102,10 @@ class AuxiliaryLoss(nn.Module):
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float) -> LossOutput:
         """`progress` runs from 0 at the start of training to 1 at its end."""
         raise NotImplementedError
+
+
+def _leading(array: Array | None) -> tuple[int, ...] | None:
+    return None if array is None else array.shape[:-1]
 
 
 def masked_mean(values: Float[Array, "*axes"], mask: Bool[Array, "*axes"]) -> Scalar:

@@ -12,9 +12,11 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from marl_vad.frames import Frames
 from marl_vad.losses.config import RivalsConfig, VADConfig
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
+from marl_vad.losses.own_actions import own_action_error
+from marl_vad.losses.vad import make_forward_model
 from marl_vad.models.config import DecoderConfig, Precision
 from marl_vad.models.decoders import ABSENT, make_decoder
-from marl_vad.models.latent_actions import MLP, ForwardModel, InverseModel
+from marl_vad.models.latent_actions import MLP, InverseModel
 
 
 class Rival(AuxiliaryLoss):
@@ -24,10 +26,6 @@ class Rival(AuxiliaryLoss):
     sizes: VADConfig = VADConfig()
     decoder_config: DecoderConfig = DecoderConfig()
     precision: Precision = "float32"
-
-    @nn.nowrap
-    def make_forward_model(self) -> ForwardModel:
-        return ForwardModel(self.sizes.width, self.sizes.transformer_layers, self.sizes.transformer_heads)
 
 
 class Reconstruction(Rival):
@@ -49,7 +47,7 @@ class NextFrame(Rival):
         clip = clip.checked()
         _frames(clip)
         present = None if clip.present is None else clip.pairs()
-        predicted = self.make_forward_model()(clip.slots[:-1], None, present)
+        predicted = make_forward_model(self.sizes)(clip.slots[:-1], None, present)
         error = make_decoder(self.decoder_config, self.precision)(predicted, clip.next_frames(), present)
         recon = masked_mean(error, clip.pairs().any(-1))
         return self.config.savi_weight * recon, {"recon": recon}
@@ -69,7 +67,7 @@ class SelfPredictive(Rival):
         return self.config.spr_decay
 
     def setup(self) -> None:
-        self.transition = self.make_forward_model()
+        self.transition = make_forward_model(self.sizes)
         self.projection = MLP((), self.sizes.width)
         self.prediction = MLP((), self.sizes.width)
 
@@ -96,7 +94,8 @@ class SelfPredictive(Rival):
 class InverseDynamics(Rival):
     """The agent's own action, from its slots' change (the inverse model of Pathak et al., 2017).
 
-    Every slot makes a guess, and a learned softmax over slots decides whose counts.
+    Every slot makes a guess, and a learned softmax over slots decides whose counts. If the agent has an
+    inverse model of its own, the loss trains that one instead, by the same self term as `SelfVAD`.
     """
 
     uses_actions: ClassVar[bool] = True
@@ -104,13 +103,17 @@ class InverseDynamics(Rival):
     @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
         clip = clip.checked()
+        error = self._error(clip) if clip.guesses is None else own_action_error(clip.guesses, clip)
+        return self.config.inverse_weight * error, {"action_error": error}
+
+    @nn.nowrap
+    def _error(self, clip: Clip) -> Scalar:
         (actions, known), pairs = clip.causes(), clip.pairs()
         model = InverseModel(self.sizes.width, actions.shape[-1] + 1, self.sizes.difference)
         guesses, trust = jnp.split(model(clip.slots[:-1], clip.slots[1:]), [actions.shape[-1]], -1)
         guess = (nn.softmax(jnp.where(pairs[..., None], trust, ABSENT), -2) * guesses).sum(-2)
         error = optax.softmax_cross_entropy(guess, actions) if clip.discrete else optax.l2_loss(guess, actions).sum(-1)
-        action_error = masked_mean(error, known & pairs.any(-1))
-        return self.config.inverse_weight * action_error, {"action_error": action_error}
+        return masked_mean(error, known & pairs.any(-1))
 
 
 def _frames(clip: Clip) -> Frames:

@@ -1,10 +1,12 @@
 """L_VAD, the Variational Agent Discovery objective (Muppidi, 2025, eq. 3.8)."""
 
+from dataclasses import replace
 from typing import TypeAlias
 
 import distrax
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from marl_vad.losses.config import VADConfig
@@ -33,26 +35,28 @@ class VAD(AuxiliaryLoss):
         outputs = config.num_actions * (1 if config.latent == "discrete" else 2)
         self.inverse_model = InverseModel(config.width, outputs, config.difference)
         self.policy_prior = PolicyPrior(outputs, config.conditional_prior)
-        self.forward_model = ForwardModel(config.width, config.transformer_layers, config.transformer_heads)
+        self.forward_model = make_forward_model(config)
         self.decoder = make_decoder(self.decoder_config, self.precision)
 
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
         clip, config = clip.checked(), self.config
-        slots, next_slots, pairs = clip.slots[:-1], clip.slots[1:], clip.pairs()
-        present = None if clip.present is None else pairs
+        pairs, temperature = clip.pairs(), self.temperature(progress)
+        transitions, present = pairs.any(-1), None if clip.present is None else pairs
 
-        posterior, prior = self.posterior(clip.slots), self._distribution(self.policy_prior(slots))
-        temperature = self.temperature(progress)
-        if isinstance(posterior, distrax.Categorical):
-            actions = gumbel_softmax(key, posterior.logits, temperature)
-        else:
-            actions = posterior.sample(seed=key)
-        predicted = self.forward_model(slots, actions, present)
+        def predict(clip: Clip) -> tuple[LatentAction, Float[Array, "T-1 B K D"]]:
+            posterior = self.infer(clip)
+            if isinstance(posterior, distrax.Categorical):
+                actions = gumbel_softmax(key, posterior.logits, temperature)
+            else:
+                actions = posterior.sample(seed=key)
+            return posterior, self.forward_model(clip.slots[:-1], actions, present)
 
+        damped = replace(clip, slots=optax.scale_gradient(clip.slots, config.elbo_share))
+        slots, next_slots = damped.slots[:-1], damped.slots[1:]
+        (posterior, predicted), prior = predict(damped), self._distribution(self.policy_prior(slots))
         log_likelihood = transition_log_likelihood(next_slots, predicted, config.scale, config.robust)
         kl, entropy = posterior.kl_divergence(prior), prior.entropy()
-        elbo = log_likelihood - config.kl_weight * kl
-        transitions = pairs.any(-1)
+        elbo = log_likelihood - config.kl_weight * (jnp.maximum(kl, config.free_nats) if config.free_nats else kl)
         bound = jnp.where(pairs, elbo + config.entropy_weight * entropy, 0).sum(-1)
         loss = -config.elbo_weight * masked_mean(bound, transitions)
         terms = {
@@ -66,9 +70,14 @@ class VAD(AuxiliaryLoss):
             terms["codes_in_use"] = jnp.exp(distrax.Categorical(probs=usage).entropy())
             terms["temperature"] = temperature
         if clip.frames is not None and config.recon_weight:
-            terms["recon"] = masked_mean(self.decoder(predicted, clip.next_frames(), present), transitions)
+            drawn = predicted if config.elbo_share == 1 else predict(clip)[1]  # the same slots, undamped
+            terms["recon"] = masked_mean(self.decoder(drawn, clip.next_frames(), present), transitions)
             loss += config.recon_weight * terms["recon"]
         return loss, terms
+
+    def infer(self, clip: Clip) -> LatentAction:
+        """The posterior that the loss uses."""
+        return self.posterior(clip.slots)
 
     def posterior(self, slots: Float[Array, "T B K D"]) -> LatentAction:
         """q(a | s_t, s_t+1) for each of the `T-1 B K` transitions."""
@@ -85,6 +94,10 @@ class VAD(AuxiliaryLoss):
         mean, spread = jnp.split(outputs, 2, -1)
         # The bounds keep the prior's entropy bonus from growing without limit.
         return distrax.MultivariateNormalDiag(mean, 0.01 + 2 * jax.nn.sigmoid(spread))
+
+
+def make_forward_model(config: VADConfig) -> ForwardModel:
+    return ForwardModel(config.width, config.transformer_layers, config.transformer_heads, config.forward_gain)
 
 
 def _spread(slots: Float[Array, "T B K D"], real: Array) -> Scalar:

@@ -1,5 +1,6 @@
 """The actor and critic, and the three ways an agent can feed them: a vector, true entities, or frames."""
 
+from dataclasses import replace
 from typing import Any, TypeAlias
 
 import distrax
@@ -12,6 +13,7 @@ from marl_vad.frames import Frames
 from marl_vad.models.config import PolicyConfig, Precision
 from marl_vad.models.encoder import SlotEncoder
 from marl_vad.models.readout import SlotReadout
+from marl_vad.models.self_finder import Memory, SelfFinder
 from marl_vad.models.slot_attention import Slots
 
 Policy: TypeAlias = distrax.Categorical | distrax.MultivariateNormalDiag
@@ -67,17 +69,25 @@ class Agent(nn.Module):
 
     heads: ActorCritic
 
-    def start(self, observation: Any) -> Slots | None:
+    def start(self, observation: Any) -> Memory | None:
         """The memory with which an episode begins."""
         return None
 
-    def step(self, observation: Any, memory: Slots | None) -> tuple[Outputs, Slots | None]:
+    def step(self, observation: Any, memory: Any) -> tuple[Outputs, Memory | None]:
         """Act on one observation per environment."""
         return self(observation)
 
-    def __call__(self, observations: Any) -> tuple[Outputs, Slots | None]:
-        """Replay whole episodes, time first. Also returns the slots, if the agent makes any."""
+    def __call__(self, observations: Any) -> tuple[Outputs, Memory | None]:
+        """Go through whole episodes, time first."""
         return self.heads(observations), None
+
+    @nn.nowrap
+    def remember(self, memory: Memory | None, action: Array) -> Memory | None:
+        """The memory to bring to the next frame, after taking this action."""
+        if memory is None or memory.actions is None:
+            return memory
+        latest = jax.nn.one_hot(action, self.heads.num_actions)[..., None, :]
+        return replace(memory, actions=jnp.concatenate([memory.actions[..., 1:, :], latest], -2))
 
 
 class EntityAgent(Agent):
@@ -90,27 +100,37 @@ class EntityAgent(Agent):
 
 
 class PixelAgent(Agent):
-    """An agent that sees frames and nothing else."""
+    """An agent that sees frames and, if it has a `finder`, knows its own past actions."""
 
     readout: SlotReadout
     encoder: SlotEncoder
+    finder: SelfFinder | None = None
 
-    def start(self, observation: Frames) -> Slots:
-        return self.encoder.start(observation)
+    def start(self, observation: Frames) -> Memory:
+        slots = self.encoder.start(observation)
+        return Memory(slots) if self.finder is None else self.finder.blank(slots)
 
-    def step(self, observation: Frames, memory: Slots | None) -> tuple[Outputs, Slots]:
-        slots = self.encoder.step(observation, previous=memory)
-        return self.decide(slots), slots
+    def step(self, observation: Frames, memory: Memory) -> tuple[Outputs, Memory]:
+        slots = self.encoder.step(observation, previous=memory.slots)
+        seen = Memory(slots) if self.finder is None else self.finder.step(slots, memory)
+        return self.decide(seen), seen
 
-    def __call__(self, observations: Frames) -> tuple[Outputs, Slots]:
+    def __call__(self, observations: Frames) -> tuple[Outputs, Memory]:
+        """As if the agent had taken no action: `replay` is told of them."""
         slots = self.encoder(observations)
-        return self.decide(slots), slots
+        seen = Memory(slots) if self.finder is None else self.finder(slots, self.finder.blank(slots))
+        return self.decide(seen), seen
 
-    def replay(self, observations: Frames, memories: Slots) -> Slots:
-        """The slots of whole episodes under the current parameters, given the memories of their rollout."""
+    def replay(self, observations: Frames, memories: Memory) -> Memory:
+        """What the current parameters make of whole episodes, given the memories brought to each frame."""
         if self.encoder.config.attention == "light":  # no gradient crosses frames, so they need no loop
-            return self.encoder.step(observations, previous=memories)
-        return self.encoder(observations)
+            slots = self.encoder.step(observations, previous=memories.slots)
+        else:
+            slots = self.encoder(observations)
+        return Memory(slots) if self.finder is None else self.finder(slots, memories)
 
-    def decide(self, slots: Slots) -> Outputs:
-        return self.heads(self.readout(slots))
+    def decide(self, seen: Memory) -> Outputs:
+        inputs = self.readout(seen.slots, evidence=seen.evidence)
+        if seen.actions is not None:
+            inputs = jnp.concatenate([inputs, seen.actions.reshape(*inputs.shape[:-1], -1)], -1)
+        return self.heads(inputs)

@@ -16,6 +16,8 @@ class EncoderConfig(Settings):
     """patches: two layers on the lit 4x4 patches, which needs a black background. savi: four 5x5 layers."""
     attention: Literal["light", "plain"] = "light"
     """light: each slot tracks a position and a look. plain: the thesis's, with no position built in."""
+    update: Literal["gru", "gate"] = "gru"
+    """How a plain slot takes in what it attends to: by a GRU, or by its update gate alone."""
     num_slots: Count = 7
     """K. Light slots need one for each thing in the scene."""
     slot_width: Width = 4
@@ -39,6 +41,8 @@ class DecoderConfig(Settings):
     """Channels of the broadcast decoder."""
     num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
     """How many of the brightest patches the blobs explain when given whole frames."""
+    tied_colour: bool = False
+    """A blob's colour is its slot's first three features, by which the policy starts to tell slots apart."""
 
 
 class PolicyConfig(Settings):
@@ -54,3 +58,7 @@ class PolicyConfig(Settings):
     """How many guesses at its own slot an agent reads the other slots from."""
     readout_heads: Count = 6
     """Attention heads that pick out slots from each view."""
+    readout_features: Width | None = None
+    """How many of a slot's features the read-out tells slots apart by; all if left out."""
+    own_actions: bool = False
+    """Give a pixel agent its last two actions, and an inverse model to find the slot that they move."""

@@ -9,7 +9,7 @@ from jaxtyping import Array, Bool, Float
 
 from marl_vad.frames import Frames, as_images, as_patches, coordinates
 from marl_vad.models.config import DecoderConfig, Precision
-from marl_vad.models.slot_attention import POSITION, Slots
+from marl_vad.models.slot_attention import FEATURES, POSITION, Slots
 
 ABSENT = -1e9
 """The logit of a padded slot."""
@@ -34,6 +34,8 @@ class BlobDecoder(nn.Module):
         patches = as_patches(frames, self.config.num_patches)
         blob = nn.Dense(5, kernel_init=nn.initializers.normal(0.01))(slots)
         colour, spread, logit = blob[..., :3] + 1 / 3, 0.04 + 0.2 * nn.sigmoid(blob[..., 3:4]), blob[..., 4:]
+        if self.config.tied_colour:
+            colour = slots[..., FEATURES][..., :3]
         if present is not None:
             logit = jnp.where(present[..., None], logit, ABSENT)
 

@@ -59,6 +59,8 @@ class ForwardModel(nn.Module):
     width: int
     layers: int = 0
     heads: int = 4
+    gain: float = 1.0
+    """Scales the change."""
 
     @nn.compact
     def __call__(
@@ -69,13 +71,13 @@ class ForwardModel(nn.Module):
     ) -> Slots:
         inputs = slots if actions is None else jnp.concatenate([actions, slots], -1)
         if not self.layers:
-            return slots + MLP((self.width,), slots.shape[-1])(inputs)
+            return slots + self.gain * MLP((self.width,), slots.shape[-1])(inputs)
         mask = None if present is None else present[..., None, None, :]
         hidden = nn.Dense(self.width)(inputs)
         for _ in range(self.layers):
             hidden += nn.MultiHeadDotProductAttention(self.heads)(nn.LayerNorm()(hidden), mask=mask)
             hidden += MLP((2 * self.width,), self.width)(nn.LayerNorm()(hidden))
-        return slots + nn.Dense(slots.shape[-1], kernel_init=nn.initializers.normal(0.01))(hidden)
+        return slots + self.gain * nn.Dense(slots.shape[-1], kernel_init=nn.initializers.normal(0.01))(hidden)
 
 
 def gumbel_softmax(

@@ -24,11 +24,21 @@ class SlotReadout(nn.Module):
     config: PolicyConfig = PolicyConfig()
 
     @nn.compact
-    def __call__(self, slots: Slots, me: Float[Array, "*batch K"] | None = None) -> Float[Array, "*batch F"]:
-        """`me` weighs the slots, where the caller knows which one is the agent; it replaces the views."""
+    def __call__(
+        self,
+        slots: Slots,
+        me: Float[Array, "*batch K"] | None = None,
+        evidence: Float[Array, "*batch K"] | None = None,
+    ) -> Float[Array, "*batch F"]:
+        """`me` weighs the slots, where the caller knows which one is the agent; it replaces the views.
+
+        `evidence`, each slot's log-likelihood of being the agent, is added to every view's logits.
+        """
         if slots.ndim < 2 or slots.shape[-1] <= FEATURES.start:
             raise ValueError(f"slots must end in the axes K D, with D at least 5; got shape {slots.shape}")
         batch, views, heads = slots.shape[:-2], self.config.readout_views, self.config.readout_heads
+        if self.config.readout_features:
+            slots = slots[..., : FEATURES.start + self.config.readout_features]
         # With the batch last, as n, a CPU can vectorise over it.
         slots = slots.reshape(-1, *slots.shape[-2:]).transpose(2, 1, 0)  # D K n
 
@@ -37,7 +47,13 @@ class SlotReadout(nn.Module):
             weights = self.param(name, lambda _: jnp.asarray(start, jnp.float32))
             return GAIN * jnp.tensordot(weights, slots[FEATURES], 1)
 
-        me = nn.softmax(choose("views", views), 1) if me is None else me.reshape(-1, me.shape[-1]).T[None]
+        def turned(values: Float[Array, "*batch K"]) -> Float[Array, "1 K n"]:
+            return values.reshape(-1, values.shape[-1]).T[None]
+
+        if me is None:
+            me = nn.softmax(choose("views", views) + (0 if evidence is None else turned(evidence)), 1)
+        else:
+            me = turned(me)
         mine = (me[:, None] * slots[: VELOCITY.stop]).sum(2)  # V 4 n
         offset = 2 * (slots[POSITION] - mine[:, POSITION, None])  # V 2 K n
         distance = jnp.sqrt(offset[:, 0] ** 2 + offset[:, 1] ** 2 + 1e-4)

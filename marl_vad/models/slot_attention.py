@@ -18,9 +18,10 @@ VELOCITY_SCALE = 16.0
 
 Slots = Float[Array, "*batch K D"]
 Attention = Float[Array, "*batch K N"]
+Features = Float[Array, "*batch K C"]
 
 
-def join(position: Float[Array, "*batch K 2"], features: Float[Array, "*batch K C"]) -> Slots:
+def join(position: Float[Array, "*batch K 2"], features: Features) -> Slots:
     """Slots at rest."""
     return jnp.concatenate([position, jnp.zeros_like(position), features], -1)
 
@@ -74,8 +75,18 @@ class LightAttention(nn.Module):
         return jnp.array([self.position_gain] * 2 + [self.feature_gain] * (width - 2))
 
 
+class Gate(nn.Module):
+    """A GRU's update gate alone. What passes through it stays linear, so a position can be read off precisely."""
+
+    @nn.compact
+    def __call__(self, state: Features, inputs: Features) -> tuple[Features, Features]:
+        keep = nn.sigmoid(nn.Dense(state.shape[-1])(jnp.concatenate([state, inputs], -1)) - 2)  # it starts nearly open
+        state = keep * state + (1 - keep) * inputs
+        return state, state
+
+
 class PlainAttention(nn.Module):
-    """Slot attention as in SAVi and the thesis (section 3.4.2), with a learned start and a GRU update.
+    """Slot attention as in SAVi and the thesis (section 3.4.2), with a learned start and a gated update.
 
     A slot has no position of its own: the one in the layout is a linear read-out of its features.
     """
@@ -87,13 +98,15 @@ class PlainAttention(nn.Module):
         self.initial = self.param("initial", nn.initializers.normal(1.0), (self.config.num_slots, width))
         self.embed = nn.Sequential([nn.Dense(width), nn.relu, nn.Dense(width), nn.LayerNorm()])
         self.key_value = nn.Dense(2 * width, use_bias=False)
-        self.query = nn.Sequential([nn.LayerNorm(), nn.Dense(width, use_bias=False)])
-        self.update = nn.GRUCell(width)
+        self.query = nn.LayerNorm()  # its projection would only multiply the keys' own
+        self.update = nn.GRUCell(width) if self.config.update == "gru" else Gate()
         self.locate = nn.Dense(2, kernel_init=nn.initializers.normal(0.1 / width**0.5))
 
     def prepare(self, tokens: Tokens) -> Tokens:
         inputs = jnp.swapaxes(jnp.concatenate([tokens.features, tokens.position], -2), -1, -2)
-        return Tokens(jnp.swapaxes(self.key_value(self.embed(inputs)), -1, -2), tokens.position, tokens.weight)
+        # Normalising bends colour and position, so both also go round the MLP, scaled to about its size.
+        hidden = jnp.concatenate([self.embed(inputs), 2 * inputs[..., :3], 3 * inputs[..., -2:]], -1)
+        return Tokens(jnp.swapaxes(self.key_value(hidden), -1, -2), tokens.position, tokens.weight)
 
     def start(self, tokens: Tokens) -> Slots:
         features = jnp.broadcast_to(self.initial, (*tokens.weight.shape[:-1], *self.initial.shape))

@@ -10,13 +10,15 @@ import numpy as np
 import pandas as pd
 from pydantic import BaseModel
 
-from marl_vad.runs.config import ARMS, Name, Seed, differences
+from marl_vad.runs.config import ARMS, Name, RunConfig, Seed, differences
 from marl_vad.runs.folder import EVALUATIONS, RunFolder
-from marl_vad.runs.study import validate
+from marl_vad.runs.study import merge, validate
 from marl_vad.settings import UsageError
 
 TASK = ("algorithm", "env", "num_agents", "continuous", "episode_length", "env_steps")
 """Arms are compared only where all of these agree."""
+DEFAULTS = RunConfig().model_dump(mode="json", exclude_none=True)
+"""A run that was stored before a setting existed has that setting's default."""
 
 
 class Identity(BaseModel):
@@ -126,6 +128,7 @@ def _read(folder: RunFolder) -> StoredRun:
     complete = np.isfinite(curve).all(axis=None) and curve.env_steps.is_unique
     if not (complete and curve.env_steps.min() == 0 and curve.env_steps.max() == identity.env_steps):
         raise UsageError(f"its {EVALUATIONS} has missing or repeated values")
+    settings = merge(DEFAULTS, settings)
     del settings["seed"]
     return StoredRun(folder.path, identity, settings, record, curve.astype({"env_steps": int}))
 

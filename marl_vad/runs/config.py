@@ -11,7 +11,7 @@ from marl_vad.settings import Settings
 from marl_vad.training.config import Observes, TrainConfig
 
 RIVALS = ("recon", "savi", "spr", "inverse")
-LOSSES = ("none", "vad", *RIVALS)
+LOSSES = ("none", "vad", "vad-self", *RIVALS)
 
 ARMS: dict[str, dict[str, Any]] = {
     "state": {"agent": {"observes": "state"}},
@@ -90,9 +90,22 @@ class RunConfig(TrainConfig):
             needed = self.scenario.num_entities(self.agent_count)
             if self.encoder.attention == "light" and self.encoder.num_slots < needed:
                 raise ValueError(f"encoder.num_slots must be at least {needed} for {self.agent_count} agents")
+            if self.decoder.tied_colour and self.encoder.slot_width < 3:
+                raise ValueError("decoder.tied_colour needs an encoder.slot_width of at least 3")
+        return self
+
+    @model_validator(mode="after")
+    def _codes_can_be_actions(self) -> Self:
+        if self.agent.loss == "vad-self":
+            speaks = self.env == "simple_world_comm" and 0 in self.pixel_agents
+            if self.continuous or speaks:
+                raise ValueError(f"vad-self needs an agent whose actions are the {MOVES} discrete moves")
+            if (self.vad.latent, self.vad.num_actions) != ("discrete", MOVES):
+                raise ValueError(f"vad-self needs a discrete latent action per move: vad.num_actions = {MOVES}")
         return self
 
 
+MOVES = 5
 _SIZING = ("env", "num_agents", "continuous")
 
 

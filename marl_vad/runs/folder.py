@@ -13,7 +13,8 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from marl_vad.runs.config import RunConfig, differences
-from marl_vad.runs.study import read_toml, validate
+from marl_vad.runs.files import read_toml
+from marl_vad.runs.study import validate
 from marl_vad.settings import UsageError
 
 FORMAT_VERSION = 1

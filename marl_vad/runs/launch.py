@@ -9,12 +9,12 @@ from pathlib import Path
 import psutil
 
 from marl_vad.runs.config import LOSSES
+from marl_vad.runs.files import check_writable
 from marl_vad.runs.job import AlgorithmFactory, Failures, Job, LaunchConfig
 from marl_vad.runs.memory import GIGABYTE, check_fits, estimate_bytes
 from marl_vad.runs.pool import Pool
 from marl_vad.runs.progress import StudyProgress
 from marl_vad.runs.study import Study
-from marl_vad.settings import UsageError
 
 
 def train_study(
@@ -43,15 +43,6 @@ def train_study(
     if not jobs:
         return {}
     return _on_slurm(jobs, out, launch) if launch.launcher == "slurm" else _locally(jobs, launch, memory)
-
-
-def check_writable(folder: Path) -> None:
-    """Refuse a folder that can't be made or written to, without making it."""
-    nearest = next(path for path in (folder, *folder.absolute().parents) if os.path.lexists(path))
-    if not nearest.is_dir():
-        raise UsageError(f"can't write to {folder}: {nearest} is not a folder")
-    if not os.access(nearest, os.W_OK):
-        raise UsageError(f"can't write to {folder}: no permission to write in {nearest}")
 
 
 def _locally(jobs: list[Job], launch: LaunchConfig, memory: int) -> Failures:

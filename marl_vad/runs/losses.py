@@ -13,12 +13,14 @@ import jax.numpy as jnp
 from flax.core import FrozenDict
 
 from marl_vad.losses.interface import AuxiliaryLoss
+from marl_vad.losses.own_actions import SelfVAD
 from marl_vad.losses.rivals import InverseDynamics, NextFrame, Reconstruction, SelfPredictive
 from marl_vad.losses.vad import VAD
 from marl_vad.runs.config import RunConfig
 from marl_vad.settings import UsageError
 from marl_vad.training.ippo import IPPO
 
+VADS = {"vad": VAD, "vad-self": SelfVAD}
 RIVALS = {"recon": Reconstruction, "savi": NextFrame, "spr": SelfPredictive, "inverse": InverseDynamics}
 
 
@@ -27,8 +29,8 @@ def make_loss(config: RunConfig) -> AuxiliaryLoss | None:
     name = config.agent.loss
     if name == "none":
         return None
-    if name == "vad":
-        return VAD(config.vad, config.decoder, config.precision)
+    if name in VADS:
+        return VADS[name](config.vad, config.decoder, config.precision)
     if name in RIVALS:
         return RIVALS[name](config.rivals, config.vad, config.decoder, config.precision)
     source, _, attribute = name.rpartition(":")

@@ -12,7 +12,7 @@ from marl_vad.analysis.merit import summarise, window_returns
 from marl_vad.runs.collect import Comparison, collect
 from marl_vad.runs.config import differences
 from marl_vad.runs.figures import draw_agents, draw_curves
-from marl_vad.runs.launch import check_writable
+from marl_vad.runs.files import check_writable
 from marl_vad.runs.wording import literal, summary_tables, table, verdict
 
 LEGEND = (

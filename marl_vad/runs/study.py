@@ -11,11 +11,11 @@ from typing import Annotated, Any, Literal, TypeVar
 from pydantic import BaseModel, Field, ValidationError
 
 from marl_vad.runs.config import ARMS, LOSSES, RunConfig, Seed, flatten
+from marl_vad.runs.files import read_toml
 from marl_vad.settings import Settings, UsageError
 from marl_vad.training.config import Episodes
 
 PRESETS = ("smoke", "quick", "cpu", "wide", "thesis", "jaxmarl")
-MAX_FILE_BYTES = 1_000_000
 MAX_RUNS = 10_000
 
 Table = dict[str, Any]
@@ -79,21 +79,6 @@ def load_study(
         for seed in dict.fromkeys(plan.seeds)
     ]
     return Study(tuple(runs), preset, plan.wandb)
-
-
-def read_toml(path: Path) -> Table:
-    try:
-        with path.open("rb") as file:
-            data = file.read(MAX_FILE_BYTES + 1)
-        if len(data) > MAX_FILE_BYTES:
-            raise UsageError(f"{path} is larger than a config may be ({MAX_FILE_BYTES:,} bytes)")
-        return tomllib.loads(data.decode("utf-8-sig"))
-    except OSError as error:
-        raise UsageError(f"can't read {path}: {error.strerror}") from None
-    except UnicodeDecodeError:
-        raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
-    except (tomllib.TOMLDecodeError, RecursionError) as error:
-        raise UsageError(f"{path} is not valid TOML: {error}") from None
 
 
 def merge(*layers: Table) -> Table:

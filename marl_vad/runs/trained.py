@@ -1,8 +1,9 @@
 """A stored IPPO run, ready to play again."""
 
+import functools
 import logging
+from collections.abc import Callable
 from pathlib import Path
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -10,15 +11,20 @@ import numpy as np
 from jaxtyping import Int
 
 from marl_vad.analysis.information import action_information
+from marl_vad.analysis.tracking import finds_itself, tracking
 from marl_vad.envs.world import ACTION_LAG
 from marl_vad.losses.vad import VAD
+from marl_vad.models.self_finder import Memory
+from marl_vad.models.slot_attention import POSITION
 from marl_vad.runs.checkpoints import Checkpoints
 from marl_vad.runs.config import RunConfig
 from marl_vad.runs.folder import RunFolder
+from marl_vad.runs.losses import VADS
 from marl_vad.runs.study import validate
 from marl_vad.settings import UsageError
+from marl_vad.training.config import Observes, TrainConfig
 from marl_vad.training.ippo import EVALUATE, IPPO, TrainState, stream
-from marl_vad.training.learner import LearnerState
+from marl_vad.training.learner import LearnerState, agent_params
 from marl_vad.training.rollout import Episodes
 
 
@@ -34,7 +40,8 @@ class TrainedRun:
         checkpoints = Checkpoints(folder.checkpoints, read_only=True)
         self.env_steps, stored = checkpoints.latest or 0, checkpoints.load()
 
-        self.trainer = IPPO(self.config, self.config.agent.observes)
+        shared = {name: getattr(self.config, name) for name in TrainConfig.model_fields}
+        self.trainer, self._play = _compiled(TrainConfig(**shared), self.config.agent.observes)
         mates = [agent for agent in range(trained.agent_count) if agent not in trained.pixel_agents]
         mates = [agent for agent in mates if f"agent_{agent}" in stored["learners"]]
         learners = {}
@@ -42,18 +49,19 @@ class TrainedRun:
             if owner >= trained.agent_count and not mates:
                 raise UsageError("this run has no state-observing teammate to copy")
             source = owner if owner < trained.agent_count else mates[owner % len(mates)]
-            learners[f"agent_{owner}"] = LearnerState(stored["learners"][f"agent_{source}"]["params"], {}, None)
+            acting = agent_params(stored["learners"][f"agent_{source}"]["params"])
+            learners[f"agent_{owner}"] = LearnerState({"policy": acting}, {}, None)
         self.state = jax.device_put(TrainState(stored["seed"], stored["updates"], learners))
-        self._play = jax.jit(self.trainer.play)
         self.agent = self.config.pixel_agents[0]
-        self.params = self.state.learners[f"agent_{self.trainer.team[self.agent].owner}"].params
+        own = jax.device_put(stored["learners"][f"agent_{self.trainer.team[self.agent].owner}"])
+        self.params, self.slow = own["params"], own.get("slow")
 
     def scores(self) -> dict[str, float]:
-        """The evaluation that training logs and, for discrete L_VAD, what its latent actions know."""
+        """The evaluation that training logs and, for a pixel agent, what its slots and latent actions know."""
         episodes = jax.device_get(self.trainer.evaluate(self.state))
         scores = {name: float(values.mean(dtype=np.float64)) for name, values in episodes.items()}
-        if self.has_codes and not self.config.continuous and self.config.episode_length > ACTION_LAG:
-            scores |= self._action_information()
+        if self.config.agent.observes == "pixels":
+            scores |= self._slot_scores()
         return {"env_steps": self.env_steps, "return_mean": scores["return_mean"]} | scores
 
     def play(self, numbers: Int[np.ndarray, " B"]) -> Episodes:
@@ -61,30 +69,45 @@ class TrainedRun:
         key = jax.random.fold_in(stream(self.state.seed, EVALUATE), 0)
         return jax.device_get(self._play(self.state, key, jnp.asarray(numbers)))
 
+    @functools.cached_property
+    def evaluation(self) -> Episodes:
+        """All of them."""
+        size, count = self.trainer.play_size, self.config.eval_episodes
+        pieces = [self.play(np.arange(start, start + size)) for start in range(0, count, size)]
+        return jax.tree.map(lambda *parts: np.concatenate(parts, 1)[:, :count], *pieces)
+
     @property
     def has_codes(self) -> bool:
-        return self.config.agent.loss == "vad" and self.config.vad.latent == "discrete"
+        return self.config.agent.loss in VADS and self.config.vad.latent == "discrete"
 
-    def codes(self, slots: Any) -> Int[np.ndarray, "T B K"]:
+    def codes(self, seen: Memory) -> Int[np.ndarray, "T B K"]:
         """The most likely latent action of each transition."""
+        if self.config.agent.loss == "vad-self" and seen.guesses is not None:
+            return np.argmax(seen.guesses[1:], -1)
         vad = VAD(self.config.vad, self.config.decoder)
-        return np.asarray(vad.bind({"params": self.params["loss"]}).posterior(slots).mode())
+        return np.asarray(vad.bind({"params": self.params["loss"]}).posterior(seen.slots).mode())
 
-    def _action_information(self) -> dict[str, float]:
-        size, view = self.trainer.play_size, self.config.render.view
-        pieces = []
-        for start in range(0, self.config.eval_episodes, size):
-            episodes = self.play(np.arange(start, start + size))
-            slots = episodes.experience[self.agent].slots
-            assert slots is not None  # an agent with a loss sees pixels
+    def _slot_scores(self) -> dict[str, float]:
+        config, episodes = self.config, self.evaluation
+        seen, things = episodes.experience[self.agent].seen, episodes.states.p_pos
+        assert seen is not None  # the agent sees pixels
+        found = np.asarray(seen.slots[..., POSITION]) * config.render.view
+        reach = max(float(self.trainer.world.env.rad[self.agent]), config.render.min_radius)
+        scores = tracking(found, things, config.render.view, reach)
+        if seen.evidence is not None:
+            scores["finds_itself"] = finds_itself(np.asarray(seen.evidence), found, things[:, :, self.agent], reach)
+        if self.has_codes and not config.continuous and config.episode_length > ACTION_LAG:
             actions = np.stack([side.actions[:-1] for side in episodes.experience], -1)
-            bodies = episodes.states.p_pos[:, :, : self.config.agent_count]
-            pieces.append((self.codes(slots), slots[..., :2] * view, bodies, actions))
-        codes, found, bodies, actions = (
-            np.concatenate(part, 1)[:, : self.config.eval_episodes] for part in zip(*pieces, strict=True)
-        )
-        reach = max(float(self.trainer.world.env.rad[self.agent]), self.config.render.min_radius)
-        return action_information(codes, found, bodies, actions, ACTION_LAG, reach)
+            bodies = things[:, :, : config.agent_count]
+            scores |= action_information(self.codes(seen), found, bodies, actions, ACTION_LAG, reach)
+        return scores
+
+
+@functools.lru_cache(maxsize=4)
+def _compiled(config: TrainConfig, observes: Observes) -> tuple[IPPO, Callable]:
+    """Runs that differ only in their seed or loss play with the same code."""
+    trainer = IPPO(config, observes)
+    return trainer, jax.jit(trainer.play)
 
 
 def _resized(trained: RunConfig, num_agents: int | None) -> RunConfig:

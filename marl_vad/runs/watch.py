@@ -11,7 +11,6 @@ from PIL import Image, ImageDraw, ImageFont
 from marl_vad.envs.render import SIZE, render
 from marl_vad.models.slot_attention import VELOCITY
 from marl_vad.runs.trained import TrainedRun
-from marl_vad.training.learner import agent_params
 
 ZOOM, MARGIN, CAPTION = 2, 8, 20
 TILE = SIZE * ZOOM
@@ -33,9 +32,9 @@ def write_gif(run: TrainedRun, path: Path, episode: int = 0) -> None:
     returns = np.concatenate([[0], np.mean([side.rewards[:, 0] for side in episodes.experience], 0).cumsum()])
     masks = np.zeros((*frames.shape[:-1], 0))
     if own.slots is not None:
-        variables = {"params": agent_params(run.params)["encoder"]}
+        variables = {"params": run.params["encoder"]}
         masks = np.asarray(seat.network.encoder.apply(variables, seat.display(scenes), own.slots[:, 0], method="masks"))
-    codes = run.codes(own.slots) if run.has_codes else None
+    codes = run.codes(own.seen) if run.has_codes and own.seen is not None else None
     effects = None if codes is None else _effects(codes, np.asarray(own.slots))
 
     pictures = []

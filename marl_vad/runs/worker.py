@@ -3,6 +3,7 @@
 import itertools
 import logging
 import time
+import warnings
 from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from typing import Any
@@ -67,6 +68,8 @@ def make_stepper(job: Job) -> Stepper:
 
 def run_job(job: Job) -> Failures:
     logging.getLogger("absl").setLevel(logging.ERROR)  # orbax warns about restoring without a target
+    # One worker can read an entry that another is still writing; it then compiles for itself.
+    warnings.filterwarnings("ignore", "Error reading persistent compilation cache entry")
     failures: Failures = {}
     with ExitStack() as locks:
         journals = []

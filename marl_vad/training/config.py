@@ -25,6 +25,8 @@ class PPOConfig(Settings):
     encoder_share: Annotated[float, Field(gt=0, le=1)] = 0.25
     """The share of each minibatch's episodes that is replayed through the encoder, which trains it and any
     auxiliary loss. For the rest, the policy learns from the slots that it acted on."""
+    loss_fade: Fraction = 0.0
+    """The share of an auxiliary loss's weight that it loses, linearly, by the end of training."""
     epochs: Annotated[int, Field(ge=1, le=1000)] = 2
     """Passes over each batch."""
     minibatches: Annotated[int, Field(ge=1, le=65_536)] = 4
@@ -96,5 +98,7 @@ class TrainConfig(WorldConfig):
 
     def check_pixels(self) -> None:
         """Refuse settings that a pixel agent can't train under."""
+        if self.policy.own_actions and self.continuous:
+            raise ValueError("policy.own_actions needs discrete actions")
         for agent in self.pixel_agents:
             check_frames_serve(self.env, self.agent_count, agent)

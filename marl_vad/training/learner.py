@@ -2,7 +2,7 @@
 
 import functools
 import math
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any
 
 import jax
@@ -14,6 +14,7 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 from marl_vad.envs.world import ACTION_LAG
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar, checked_output
 from marl_vad.models.actor_critic import Agent
+from marl_vad.models.self_finder import Memory
 from marl_vad.training.config import PPOConfig
 from marl_vad.training.execution import Execution, host_scan, largest_divisor
 from marl_vad.training.ppo import estimate_advantages, ppo_loss
@@ -21,12 +22,14 @@ from marl_vad.training.rollout import Experience
 from marl_vad.training.team import Display
 
 Terms = dict[str, Scalar]
+SENSES = ("encoder", "finder")
+"""The parts of an agent that an auxiliary loss may train."""
 
 
 @struct.dataclass
 class LearnerState:
     params: dict[str, Any]
-    """By the part that is clipped on its own: "policy" and, where there is one, "encoder" and "loss"."""
+    """By the part that is clipped on its own: "policy" and, where there is one, each of `SENSES` and "loss"."""
     optimiser: dict[str, optax.OptState]
     slow: dict[str, Any] | None
     """A moving average of `params`, if the loss asks for one."""
@@ -41,7 +44,7 @@ class Batch:
 
 def agent_params(params: dict[str, Any]) -> dict[str, Any]:
     """The parts that act, as the agent's network expects them."""
-    return params["policy"] | ({"encoder": params["encoder"]} if "encoder" in params else {})
+    return params["policy"] | {part: params[part] for part in SENSES if part in params}
 
 
 @dataclass(frozen=True)
@@ -65,15 +68,14 @@ class Learner:
     def _init(self, key: PRNGKeyArray, records: Any) -> LearnerState:
         network_key, loss_key = jax.random.split(key)
         observations = self.display(records)
-        ((policy, _), slots), variables = self.network.init_with_output(network_key, observations)
-        params = {"policy": dict(variables["params"])}
-        if "encoder" in params["policy"]:
-            params["encoder"] = params["policy"].pop("encoder")
+        ((policy, _), seen), variables = self.network.init_with_output(network_key, observations)
+        rest = dict(variables["params"])
+        params = {part: rest.pop(part) for part in SENSES if part in rest} | {"policy": rest}
         if self.loss is not None:
-            clip = self.clip(slots, observations, policy.mode())
+            clip = self.clip(seen, observations, policy.mode())
             if self.loss.target_decay is not None:
-                targets, _ = self.loss.init_with_output(loss_key, slots, method="targets")
-                clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
+                targets, _ = self.loss.init_with_output(loss_key, seen.slots, method="targets")
+                clip = replace(clip, targets=targets)
             params["loss"] = self.loss.init(loss_key, clip, loss_key, jnp.zeros(())).get("params", {})
         optimiser = {part: self._optimiser().init(own) for part, own in params.items() if own}
         keeps_average = self.loss is not None and self.loss.target_decay is not None
@@ -137,10 +139,10 @@ class Learner:
             replayed = math.ceil(episodes * self.config.encoder_share)
             records, memories = jax.tree.map(lambda x: x[:, :replayed], (old.records, old.memories))
             frames = self.display(records)
-            slots = self.network.apply(variables, frames, memories, method="replay")
+            seen = self.network.apply(variables, frames, memories, method="replay")
             # Scaled up, the replayed episodes' gradient into the encoder stands for the whole piece's.
-            weighted = optax.scale_gradient(slots, episodes / replayed)
-            every = jnp.concatenate([weighted, old.slots[:, replayed:]], 1)
+            weighted = optax.scale_gradient(seen, episodes / replayed)
+            every = jax.tree.map(lambda new, acted: jnp.concatenate([new, acted[:, replayed:]], 1), weighted, old.seen)
             policy, values = self.network.apply(variables, every, method="decide")
         log_ratios = policy.log_prob(old.actions) - old.log_probs
         total, terms = ppo_loss(
@@ -154,21 +156,25 @@ class Learner:
         )
         if self.loss is None:
             return total, terms
-        clip = self.clip(slots, frames, old.actions[:, :replayed])
+        clip = self.clip(seen, frames, old.actions[:, :replayed])
         if slow is not None:
-            slow_slots = self.network.apply({"params": agent_params(slow)}, frames, memories, method="replay")
-            targets = self.loss.apply({"params": slow["loss"]}, slow_slots, method="targets")
-            clip = clip.replace(targets=targets)  # type: ignore[attr-defined]
+            slow_seen = self.network.apply({"params": agent_params(slow)}, frames, memories, method="replay")
+            targets = self.loss.apply({"params": slow["loss"]}, slow_seen.slots, method="targets")
+            clip = replace(clip, targets=targets)
         extra, named = checked_output(self.loss.apply({"params": params["loss"]}, clip, key, progress))
+        if self.config.loss_fade:
+            extra *= 1 - self.config.loss_fade * progress
         return total + extra, terms | {f"aux_{name}": value for name, value in named.items()} | {"aux_loss": extra}
 
-    def clip(self, slots: Any, frames: Any, actions: Array) -> Clip:
+    def clip(self, seen: Memory, frames: Any, actions: Array) -> Clip:
         """All that the auxiliary loss may see."""
         heads = self.network.heads
         own = jnp.clip(actions, -1, 1) if heads.continuous else jax.nn.one_hot(actions, heads.num_actions)
-        first = jnp.zeros(slots.shape[:2], bool).at[0].set(True)
-        granted = own if self.loss is not None and self.loss.uses_actions else None
-        return Clip(slots, frames, first, actions=granted, discrete=not heads.continuous, action_lag=ACTION_LAG)
+        first = jnp.zeros(seen.slots.shape[:2], bool).at[0].set(True)
+        clip = Clip(seen.slots, frames, first, discrete=not heads.continuous, action_lag=ACTION_LAG)
+        if self.loss is None or not self.loss.uses_actions:
+            return clip
+        return replace(clip, actions=own, guesses=None if seen.guesses is None else seen.guesses[1:])
 
     @functools.partial(jax.jit, static_argnums=0)
     def gradient(

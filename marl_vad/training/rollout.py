@@ -9,6 +9,7 @@ from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.envs.world import World
+from marl_vad.models.self_finder import Memory
 from marl_vad.training.team import Seat
 
 
@@ -22,11 +23,15 @@ class Experience:
     """`T+1 B`, or `T+1 B A` if continuous."""
     log_probs: Float[Array, "T+1 B"]
     values: Float[Array, "T+1 B"]
-    memories: Float[Array, "T+1 B K D"] | None
-    """The slots that a pixel agent brought to each frame."""
-    slots: Float[Array, "T+1 B K D"] | None
-    """Those that it made of the frame."""
+    memories: Memory | None
+    """What a pixel agent brought to each of the `T+1 B` frames."""
+    seen: Memory | None
+    """What it made of the frame."""
     rewards: Float[Array, "T B"]
+
+    @property
+    def slots(self) -> Float[Array, "T+1 B K D"] | None:
+        return None if self.seen is None else self.seen.slots
 
 
 @struct.dataclass
@@ -61,7 +66,7 @@ def play(
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), slots = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
+            (policy, value), seen = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
             action = seat.network.heads.sample(policy, draw)
             moves.append(
                 {
@@ -70,10 +75,10 @@ def play(
                     "log_probs": policy.log_prob(action),
                     "values": value,
                     "memories": memory,
-                    "slots": slots,
+                    "seen": seen,
                 }
             )
-            next_memories.append(slots)
+            next_memories.append(seat.network.remember(seen, action))
         # MPE multiplies its step noise by zero, so drawing it once for all environments saves a third of
         # the step. Only the candidate moves of simple_facmac's scripted prey depend on this key.
         next_state, rewards = jax.vmap(world.step, (None, 0, 0))(step_key, state, [move["actions"] for move in moves])

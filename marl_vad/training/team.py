@@ -9,10 +9,11 @@ import jax.numpy as jnp
 
 from marl_vad.envs.camera import Camera
 from marl_vad.envs.render import Scene, render, render_patches
-from marl_vad.envs.world import World
+from marl_vad.envs.world import ACTION_LAG, World
 from marl_vad.models.actor_critic import ActorCritic, Agent, EntityAgent, PixelAgent
 from marl_vad.models.encoder import SlotEncoder
 from marl_vad.models.readout import SlotReadout
+from marl_vad.models.self_finder import SelfFinder
 from marl_vad.models.slot_attention import VELOCITY_SCALE
 from marl_vad.training.config import Observes, TrainConfig
 
@@ -62,7 +63,8 @@ def _equip(world: World, config: TrainConfig, agent: int, observes: Observes | N
     if observes == "pixels":
         camera, encoder = world.camera(agent), SlotEncoder(config.encoder, config.precision)
         display = Display(camera.num_patches if config.encoder.cnn == "patches" else None)
-        return Seat(PixelAgent(heads, readout, encoder), camera.scene, display)
+        finder = SelfFinder(heads.num_actions, ACTION_LAG) if config.policy.own_actions else None
+        return Seat(PixelAgent(heads, readout, encoder, finder), camera.scene, display)
     drawable = agent not in config.scenario.listeners(world.num_agents)
     if observes == "state" and config.state_reader == "entities" and drawable:
         camera = world.camera(agent)

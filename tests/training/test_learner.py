@@ -1,13 +1,15 @@
 import dataclasses
+import functools
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from marl_vad import VAD
 from marl_vad.runs.losses import make_loss
 from marl_vad.training.ippo import IPPO
-from marl_vad.training.learner import Batch
+from marl_vad.training.learner import Batch, agent_params
 from marl_vad.training.rollout import Experience
 
 KEY = jax.random.key(0)
@@ -50,7 +52,7 @@ def test_ratios_are_one_through_the_recurrent_encoder(smoke):
     assert abs(terms["approx_kl"]) < 1e-7 and untouched(grads) == []
 
 
-@pytest.mark.parametrize("arm", ["vad", "recon", "savi", "spr", "inverse"])
+@pytest.mark.parametrize("arm", ["vad", "vad-self", "recon", "savi", "spr", "inverse"])
 def test_each_loss_reaches_the_encoder_and_nothing_else(arm, vad, smoke):
     trainer = trainer_of(smoke(arm))
     assert [learner.loss is None for learner in trainer.learners.values()] == [False, True, True]
@@ -67,9 +69,9 @@ def test_each_loss_reaches_the_encoder_and_nothing_else(arm, vad, smoke):
 
 
 def test_only_a_loss_that_asks_is_given_actions(vad, smoke):
-    slots, actions = vad[2].experience.slots, vad[2].experience.actions
-    assert vad[0].learners[0].clip(slots, None, actions).actions is None
-    clip = trainer_of(smoke("inverse")).learners[0].clip(slots, None, actions)
+    seen, actions = vad[2].experience.seen, vad[2].experience.actions
+    assert vad[0].learners[0].clip(seen, None, actions).actions is None
+    clip = trainer_of(smoke("inverse")).learners[0].clip(seen, None, actions)
     np.testing.assert_array_equal(clip.actions.argmax(-1), actions)
 
 
@@ -108,3 +110,30 @@ def test_the_rate_falls_to_zero_and_each_part_is_clipped_alone(vad):
     for part, share in (("policy", 1), ("encoder", learner.config.encoder_rate)):
         step = jax.tree.leaves(before.params[part])[0] - jax.tree.leaves(after.params[part])[0]
         np.testing.assert_allclose(step, 0.25 * share * learner.config.learning_rate, rtol=0.02)
+
+
+def test_an_agent_that_knows_its_actions_replays_as_it_played(smoke):
+    trainer = trainer_of(smoke("vad-self", policy={"own_actions": True}, ppo={"encoder_share": 1.0}))
+    state = trainer.init(0)
+    batch, learner, own = first_batch(trainer, state), trainer.learners[0], state.learners["agent_0"]
+    played = batch.experience
+    assert not played.seen.actions[0].any() and not played.seen.evidence[:2].any()
+    np.testing.assert_array_equal(played.seen.actions[2:].argmax(-1)[..., 0], played.actions[:-2])
+    np.testing.assert_array_equal(played.seen.actions[1:].argmax(-1)[..., 1], played.actions[:-1])
+    replay = jax.jit(functools.partial(learner.network.apply, method="replay"))
+    again = replay({"params": agent_params(own.params)}, learner.display(played.records), played.memories)
+    np.testing.assert_allclose(again.evidence, played.seen.evidence, atol=2e-3)
+    grads, _ = learner.gradient(own, batch, KEY, 0.0)
+    assert set(grads) == {"policy", "encoder", "finder", "loss"} and untouched(grads) == []
+    assert dataclasses.replace(learner, loss=VAD()).clip(played.seen, None, played.actions).guesses is None
+
+
+def test_a_loss_fades(vad):
+    trainer, state, batch = vad
+    learner = trainer.learners[0]
+    fading = dataclasses.replace(learner, config=learner.config.model_copy(update={"loss_fade": 0.8}))
+    whole, faded = (
+        jax.jit(each.objective)(state.learners["agent_0"].params, None, batch, KEY, 0.5)[1]["aux_loss"]
+        for each in (learner, fading)
+    )
+    assert faded == pytest.approx(0.6 * float(whole), rel=1e-5)
