@@ -21,6 +21,7 @@ import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
+from functools import partial
 from pathlib import Path
 from typing import Any
 from unittest.mock import MagicMock, patch
@@ -31,7 +32,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from jax.extend.core import jaxprs_in_params
-from tables import speed_tables
+from speed_tables import speed_tables
 
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.analysis.merit import steps_to_threshold
@@ -51,15 +52,15 @@ def settings(arm: str, preset: str = "quick", **changes: Any) -> RunConfig:
     return load_study(preset, settings={"arms": [arm], "seeds": [0]} | changes).runs[0]
 
 
-def seconds_per_call(function: Callable, *arguments: Any, least: float = 1.0) -> float:
-    """The median, after one call that compiles."""
-    jax.block_until_ready(function(*arguments))
-    times: list[float] = []
-    while sum(times) < least or len(times) < 3:
-        began = time.perf_counter()
-        jax.block_until_ready(function(*arguments))
-        times.append(time.perf_counter() - began)
-    return float(np.median(times))
+def seconds_per_call(calls: dict[str, Callable], seconds: float = 10.0) -> dict[str, float]:
+    """Medians, after a call that compiles. They take turns, so that a slow spell of the machine hits all alike."""
+    times: dict[str, list[float]] = {name: [] for name in calls}
+    while sum(sum(own[1:]) for own in times.values()) < seconds or min(map(len, times.values())) < 4:
+        for name, call in calls.items():
+            began = time.perf_counter()
+            jax.block_until_ready(call())
+            times[name].append(time.perf_counter() - began)
+    return {name: float(np.median(own[1:])) for name, own in times.items()}
 
 
 def peak_gigabytes() -> float:
@@ -111,16 +112,16 @@ def matmul_flops(jaxpr: Any) -> float:
 
 def update_rates(configs: dict[str, RunConfig]) -> Numbers:
     """Microseconds and matrix FLOPs per environment step of training."""
-    numbers = {}
+    numbers: Numbers = {name: {} for name in configs}
+    calls: dict[str, Callable] = {}
     for name, config in configs.items():
         trainer = IPPO(config, config.agent.observes, make_loss(config))
-        state, steps = trainer.init(0), config.steps_per_update
-        numbers[name] = {
-            "microseconds": 1e6 * seconds_per_call(trainer.update, state, least=4) / steps,
-            "peak_gigabytes": peak_gigabytes(),
-        }
+        calls[name] = partial(trainer.update, trainer.init(0))
         if config.num_envs <= 128:
-            numbers[name]["matmul_flops"] = matmul_flops(jax.make_jaxpr(trainer.update)(state).jaxpr) / steps
+            numbers[name]["matmul_flops"] = matmul_flops(jax.make_jaxpr(calls[name])().jaxpr) / config.steps_per_update
+    for name, seconds in seconds_per_call(calls).items():
+        numbers[name]["microseconds"] = 1e6 * seconds / configs[name].steps_per_update
+        numbers[name]["peak_gigabytes"] = peak_gigabytes()
     return numbers
 
 
@@ -135,17 +136,15 @@ def parts() -> Numbers:
         {"params": agent_params(state.learners["agent_0"].params)["encoder"]},
     )
 
-    def each_step(function: Callable, *sequences: Any) -> float:
-        looped = jax.jit(lambda *inputs: jax.lax.map(lambda row: function(*row), inputs))
-        return 1e6 * seconds_per_call(looped, *sequences) / config.steps_per_update
+    def each_step(function: Callable, *sequences: Any) -> Callable:
+        return partial(jax.jit(lambda *inputs: jax.lax.map(lambda row: function(*row), inputs)), *sequences)
 
-    def learning(trainer: IPPO, agent: int) -> float:
+    def learning(trainer: IPPO, agent: int) -> Callable:
         arguments = trainer.init(0).learners[f"agent_{agent}"], episodes.experience[agent], key, jnp.zeros(())
-        return 1e6 * seconds_per_call(trainer.learners[agent].learn, *arguments, least=3) / config.steps_per_update
+        return partial(trainer.learners[agent].learn, *arguments)
 
     actions, square = [side.actions for side in episodes.experience], jnp.ones((1024, 1024))
-    without_loss = learning(plain, 0)
-    return {
+    calls = {
         "environment": each_step(
             lambda *row: jax.vmap(trainer.world.step, (None, 0, 0))(key, *row), episodes.states, actions
         ),
@@ -155,12 +154,15 @@ def parts() -> Numbers:
             seat.display(own.records),
             own.slots,
         ),
-        "l_vad": learning(trainer, 0) - without_loss,
-        "pixel_update": without_loss,
-        "teammates_update": learning(trainer, 1) + learning(trainer, 2),
+        "vad_update": learning(trainer, 0),
+        "pixel_update": learning(plain, 0),
+        "teammate_update": learning(trainer, 1),
+        "whole_step": partial(trainer.update, state),
         "whole_frames": each_step(render, own.records),
-        "matmul_gigaflops": 2 * 1024**3 / seconds_per_call(jax.jit(jnp.matmul), square, square) / 1e9,
     }
+    seconds = seconds_per_call(calls | {"matmul": partial(jax.jit(jnp.matmul), square, square)})
+    microseconds = {name: 1e6 * seconds[name] / config.steps_per_update for name in calls}
+    return microseconds | {"matmul_gigaflops": 2 * 1024**3 / seconds["matmul"] / 1e9}
 
 
 def compare(thresholds: dict[str, float]) -> Numbers:

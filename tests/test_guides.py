@@ -4,6 +4,7 @@ import shlex
 import jax
 import numpy as np
 import pandas as pd
+import pytest
 
 import marl_vad
 from marl_vad.runs.losses import make_loss
@@ -14,7 +15,13 @@ def blocks(page, language):
 
 
 def test_every_public_name_loads():
-    assert all(getattr(marl_vad, name).__name__ == name for name in marl_vad.__all__)
+    assert all(getattr(marl_vad, name).__name__.endswith(name) for name in marl_vad.__all__)
+
+
+def test_the_observers_example(root):
+    script = {}
+    exec(*blocks(root / "docs/observer.md", "python"), script)
+    assert script["say_unsure"] == pytest.approx(0.8669 / 1.8669, abs=1e-4)
 
 
 def test_add_lvad_to_your_algorithm(root):

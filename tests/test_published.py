@@ -1,45 +1,53 @@
 import re
-import runpy
 
 import pandas as pd
 import pytest
+import tables
+from published import REPORTS, RESULTS, ROOT, summary
 
 from marl_vad import load_study
-from marl_vad.analysis.merit import summarise
+from marl_vad.runs.config import PIXELS_ONLY, differences
 from marl_vad.runs.folder import RunFolder
 
 
-@pytest.fixture(scope="module")
-def tables(root):
-    return runpy.run_path(str(root / "experiments/tables.py"))
-
-
-def test_the_docs_show_what_is_in_results(tables):
-    pages = {path.name: path.read_text("utf-8") for path in tables["pages"]()}
-    assert sum(len(tables["BLOCK"].findall(page)) for page in pages.values()) >= 10
+def test_the_docs_show_what_is_in_results():
+    pages = {path.name: path.read_text("utf-8") for path in tables.pages()}
+    assert sum(len(tables.BLOCK.findall(page)) for page in pages.values()) >= 10
     for name, page in pages.items():
-        assert page == tables["refreshed"](page), f"{name} is stale: run python experiments/tables.py"
+        assert page == tables.refreshed(page), f"{name} is stale: run python experiments/tables.py"
 
 
-def test_stored_reports_are_those_of_the_stored_runs(root, tables):
-    for name in tables["REPORTS"]:
-        stored, fresh = (
-            pd.read_csv(root / "results" / name / "report/summary.csv"),
-            summarise(tables["curves"](name)),
-        )
-        assert stored.final_return.tolist() == pytest.approx(fresh.final_return.tolist())
+def test_stored_reports_are_those_of_the_stored_runs():
+    for name in REPORTS:
+        stored = pd.read_csv(RESULTS / name / "report/summary.csv")
+        assert stored.final_return.tolist() == pytest.approx(summary(name).final_return.tolist())
 
 
-def test_each_study_file_asks_for_exactly_the_published_runs(root):
-    for path in (root / "experiments").glob("*.toml"):
-        out = root / "results" / path.stem
-        if path.stem != "thesis":
-            runs = load_study(config=path).runs
-            assert [RunFolder.of(out, config).config() for config in runs] == list(runs)
-            assert len(list(out.glob("*/seed_*"))) == len(runs)
+@pytest.mark.parametrize("study", sorted({path.stem for path in ROOT.glob("experiments/*.toml")} - {"thesis"}))
+def test_each_study_file_asks_for_exactly_the_published_runs(study):
+    runs = load_study(config=ROOT / f"experiments/{study}.toml").runs
+    assert len(list((RESULTS / study).glob("*/seed_*"))) == len(runs)
+    for config in runs:
+        changed = differences(RunFolder.of(RESULTS / study, config).config().model_dump(), config.model_dump())
+        if config.agent.observes != "pixels":  # tracks share these runs; true entities have only three features
+            changed = [name for name in changed if not name.startswith((*PIXELS_ONLY, "policy.readout_features"))]
+        assert not changed
 
 
-def test_links_in_the_docs_lead_somewhere(tables):
-    for path in tables["pages"]():
+def test_each_arm_of_plain_has_its_best_trials_settings():
+    trials = {config.arm: config for config in load_study(config=ROOT / "experiments/tuning-plain.toml").runs}
+    for config in load_study(config=ROOT / "experiments/plain.toml", settings={"seeds": [0]}).runs:
+        if config.agent.observes == "pixels":
+            own = summary("tuning-plain").final_return.filter(regex=rf"^{config.arm}\.")
+            assert len(own) == 7
+            assert set(differences(trials[own.idxmax()].model_dump(), config.model_dump())) == {
+                "arm",
+                "seed",
+                "total_steps",
+            }
+
+
+def test_links_in_the_docs_lead_somewhere():
+    for path in tables.pages():
         for target in re.findall(r"\]\((?!https?:)([^)#]+)", path.read_text("utf-8")):
             assert (path.parent / target).exists(), f"{path.name} links to {target}"

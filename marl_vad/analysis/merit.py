@@ -32,6 +32,12 @@ def steps_to_threshold(curve: pd.DataFrame, threshold: float) -> float:
     return float(curve.env_steps[stays].min()) if stays.any() else np.inf
 
 
+def paired_difference(curves: pd.DataFrame, arm: str, other: str, window: str = "final") -> Estimate:
+    """One arm's return minus any other's, over the seeds that both ran."""
+    returns = window_returns(curves, window)
+    return mean_interval((returns[arm] - returns[other]).dropna().to_numpy())
+
+
 def summarise(curves: pd.DataFrame) -> pd.DataFrame:
     """A row per arm, from rows of `arm, seed, env_steps, return_mean`.
 

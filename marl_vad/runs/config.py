@@ -20,6 +20,8 @@ ARMS: dict[str, dict[str, Any]] = {
     **{name: {"agent": {"observes": "pixels", "loss": name}} for name in LOSSES[1:]},
 }
 """What each built-in arm changes in a run's settings."""
+PIXELS_ONLY = ("encoder.", "decoder.", "vad.", "rivals.", "ppo.encoder_", "ppo.loss_", "policy.own_actions")
+"""How the names begin of settings that only an agent with pixels uses."""
 
 
 def _check_name(name: str) -> str:

@@ -10,8 +10,8 @@ from matplotlib.ticker import EngFormatter
 
 from marl_vad.analysis.intervals import mean_interval
 
-COLOURS = {"state": "#222222", "blind": "#999999", "pixel": "#d55e00", "vad": "#0072b2"}
-OTHER_COLOURS = ["#009e73", "#cc79a7", "#e69f00", "#56b4e9", "#8c564b", "#6a3d9a"]
+COLOURS = {"state": "#222222", "blind": "#999999", "pixel": "#d55e00", "vad": "#0072b2", "vad-self": "#56b4e9"}
+OTHER_COLOURS = ["#009e73", "#cc79a7", "#e69f00", "#8c564b", "#6a3d9a", "#a6a600"]
 
 
 def draw_curves(curves: pd.DataFrame, title: str, path: Path) -> None:
@@ -19,7 +19,7 @@ def draw_curves(curves: pd.DataFrame, title: str, path: Path) -> None:
     with sns.axes_style("whitegrid"):
         figure = Figure(figsize=(7.5, 4.2), layout="constrained")
         axes = figure.subplots()
-        _plot(axes, curves, "return_mean", legend=True)
+        plot_arms(axes, curves, "return_mean", legend=True)
         axes.set(title=title, ylabel="episode return per agent")
         figure.savefig(path, dpi=110)
 
@@ -33,13 +33,13 @@ def draw_agents(curves: pd.DataFrame, under_test: list[int], path: Path) -> None
         figure = Figure(figsize=(3.8 * columns + 1, 3.4 * rows), layout="constrained")
         for agent in range(count):
             axes = figure.add_subplot(rows, columns, agent + 1)
-            _plot(axes, curves, f"return_agent_{agent}", legend=agent == count - 1)
+            plot_arms(axes, curves, f"return_agent_{agent}", legend=agent == count - 1)
             role = "observes as the arm says" if agent in under_test else "observes state"
             axes.set(title=f"agent {agent}: {role}", ylabel="" if agent % columns else "episode return")
         figure.savefig(path, dpi=100)
 
 
-def _plot(axes: Axes, curves: pd.DataFrame, column: str, legend: bool) -> None:
+def plot_arms(axes: Axes, curves: pd.DataFrame, column: str, legend: bool) -> None:
     others = [arm for arm in curves.arm.unique() if arm not in COLOURS]
     spare = OTHER_COLOURS if len(others) <= len(OTHER_COLOURS) else sns.color_palette("husl", len(others))
     sns.lineplot(

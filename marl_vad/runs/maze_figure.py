@@ -47,7 +47,8 @@ def _scene(axes: Axes, trial: Trial) -> None:
         axes.plot(*np.stack([1.5 * along - across / 2, 1.5 * along + across / 2], 1), color="#5a3a1a", linewidth=5)
     for room in {trial.other, trial.loot}:
         label = " ".join(letter for letter, there in (("A", trial.other), ("L", trial.loot)) if there == room)
-        axes.text(*(centres[room] * 1.06), label, ha="center", va="center", fontsize=12, weight="bold")
+        x, y = centres[room] * 1.06
+        axes.text(x, y, label, ha="center", va="center", fontsize=12, weight="bold")
     angle = np.degrees(np.arctan2(*STEPS[trial.facing][::-1]))
     axes.add_patch(Wedge((0, 0), 0.62, angle - 40, angle + 40, color="#f0c000"))
     axes.add_patch(Circle((0, 0), 0.16, color="black"))

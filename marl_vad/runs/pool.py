@@ -1,5 +1,6 @@
 """Worker processes on this machine. They die with the command, however it ends."""
 
+import gc
 import multiprocessing
 import os
 import signal
@@ -77,6 +78,8 @@ class Pool:
 
 def _start_worker(lifeline: "multiprocessing.connection.Connection") -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
+
+    gc.set_threshold(50_000)  # at Python's 700, collecting takes a third of the time to import and trace
 
     def follow_parent() -> None:
         lifeline.poll(None)  # returns when the parent closes its end, or dies

@@ -10,7 +10,7 @@ import pandas as pd
 
 from marl_vad.analysis.merit import summarise, window_returns
 from marl_vad.runs.collect import Comparison, collect
-from marl_vad.runs.config import differences
+from marl_vad.runs.config import PIXELS_ONLY, differences
 from marl_vad.runs.figures import draw_agents, draw_curves
 from marl_vad.runs.files import check_writable
 from marl_vad.runs.wording import literal, summary_tables, table, verdict
@@ -91,11 +91,10 @@ def _unequal_settings(comparison: Comparison) -> list[str]:
     lines = []
     for arm, settings in by_arm.items():
         changed = differences(settings, by_arm[base])
-        listed = [
-            literal(f"{key} = {own}")
-            for key, (own, _) in changed.items()
-            if key not in ("arm", "agent.observes", "agent.loss")
-        ]
+        unsaid: tuple[str, ...] = ("arm", "agent.observes", "agent.loss")
+        if settings["agent"]["observes"] != "pixels":
+            unsaid += tuple(key for key in changed if key.startswith(PIXELS_ONLY))
+        listed = [literal(f"{key} = {own}") for key, (own, _) in changed.items() if key not in unsaid]
         if listed:
             lines.append(f"- {arm}: {', '.join(listed)}")
     return [f"Settings that differ from {base}'s:", "\n".join(lines)] if lines else []

@@ -34,6 +34,8 @@ class Plan(Settings):
     """Episodes in a minibatch. Where ppo.minibatches isn't set, it follows from this and num_envs."""
     define: dict[str, Table] = {}
     """New arms: each is `like` another, with some settings changed."""
+    seed_counts: dict[str, Annotated[int, Field(ge=1)]] = {}
+    """Arms that take only the first so many of the file's seeds. Seeds that a flag gives are for every arm."""
 
 
 class _Batch(Settings):
@@ -60,7 +62,7 @@ def load_study(
     if preset not in PRESETS:
         raise UsageError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
     shipped = tomllib.loads((resources.files(__package__) / "presets" / f"{preset}.toml").read_text("utf-8"))
-    shared = merge(shipped, written)
+    shared, own_seeds = merge(shipped, written), "seeds" in settings
     plan = validate(Plan, merge(_take(shared, Plan.model_fields), _take(settings, Plan.model_fields)), kind)
     if len(plan.arms) * len(plan.seeds) > MAX_RUNS:
         raise UsageError(f"a study has at most {MAX_RUNS:,} runs")
@@ -69,14 +71,17 @@ def load_study(
         raise UsageError(f"{config} is for the algorithm {shared['algorithm']!r}, and this command trains {algorithm}")
 
     arms: dict[str, Table] = {}
+    counts = {} if own_seeds else plan.seed_counts
     for spelled in plan.arms:
         name, changes = _arm(spelled.strip(), plan.define)
         if arms.setdefault(name, changes) != changes:
             raise UsageError(f"two arms are both called {name!r}; name them as NAME=file.py:Class")
+    if unknown := sorted(counts.keys() - {*ARMS, *plan.define, *arms}):
+        raise UsageError(f"seed_counts names the unknown arm {unknown[0]!r}")
     runs = [
         validate(kind, _sized(merge(shared, changes, settings, {"arm": name, "seed": seed}), plan), kind)
         for name, changes in arms.items()
-        for seed in dict.fromkeys(plan.seeds)
+        for seed in list(dict.fromkeys(plan.seeds))[: counts.get(name)]
     ]
     return Study(tuple(runs), preset, plan.wandb)
 
@@ -140,7 +145,7 @@ def _normalise(table: Table, path: Path, arm_names: bool = False) -> Table:
         if name == "loss" and isinstance(value, str):
             value = _locate(value, path.parent)
         nested = isinstance(value, dict) and name != "loss_options"
-        normal[name] = _normalise(value, path, name == "define") if nested else value
+        normal[name] = _normalise(value, path, name in ("define", "seed_counts")) if nested else value
     return normal
 
 

@@ -6,6 +6,7 @@ from collections.abc import Callable, Sequence
 import numpy as np
 import pandas as pd
 
+from marl_vad.analysis.intervals import Estimate
 from marl_vad.analysis.merit import CEILING, FLOOR, REFERENCE
 
 THESIS_GAINS = {"early": 0.218, "final": 0.076}
@@ -24,8 +25,12 @@ def literal(text: object) -> str:
 
 
 def interval(row: pd.Series, name: str, style: str = ".2f") -> str:
-    """A value, and its interval if it has one."""
-    value, low, high = (row.get(name + end, np.nan) for end in ("", "_low", "_high"))
+    """A summary's value, and its interval if it has one."""
+    return bracketed(Estimate(*(row.get(name + end, np.nan) for end in ("", "_low", "_high"))), style)
+
+
+def bracketed(estimate: Estimate, style: str = ".2f") -> str:
+    value, low, high = estimate
     if np.isnan(value):
         return "–"
     return f"{value:{style}}" + ("" if np.isnan(low) else f" [{low:{style}}, {high:{style}}]")

@@ -139,7 +139,7 @@ class Learner:
             replayed = math.ceil(episodes * self.config.encoder_share)
             records, memories = jax.tree.map(lambda x: x[:, :replayed], (old.records, old.memories))
             frames = self.display(records)
-            seen = self.network.apply(variables, frames, memories, method="replay")
+            seen: Any = self.network.apply(variables, frames, memories, method="replay")
             # Scaled up, the replayed episodes' gradient into the encoder stands for the whole piece's.
             weighted = optax.scale_gradient(seen, episodes / replayed)
             every = jax.tree.map(lambda new, acted: jnp.concatenate([new, acted[:, replayed:]], 1), weighted, old.seen)
@@ -158,7 +158,7 @@ class Learner:
             return total, terms
         clip = self.clip(seen, frames, old.actions[:, :replayed])
         if slow is not None:
-            slow_seen = self.network.apply({"params": agent_params(slow)}, frames, memories, method="replay")
+            slow_seen: Any = self.network.apply({"params": agent_params(slow)}, frames, memories, method="replay")
             targets = self.loss.apply({"params": slow["loss"]}, slow_seen.slots, method="targets")
             clip = replace(clip, targets=targets)
         extra, named = checked_output(self.loss.apply({"params": params["loss"]}, clip, key, progress))

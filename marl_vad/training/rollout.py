@@ -66,7 +66,7 @@ def play(
         moves, next_memories = [], []
         for seat, own, memory, draw in zip(team, params, memories, noise, strict=True):
             record = jax.vmap(seat.record)(state)
-            (policy, value), seen = seat.network.apply({"params": own}, seat.display(record), memory, method="step")
+            (policy, value), seen = seat.network.bind({"params": own}).step(seat.display(record), memory)
             action = seat.network.heads.sample(policy, draw)
             moves.append(
                 {

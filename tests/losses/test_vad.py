@@ -42,6 +42,26 @@ def test_the_decoder_is_scored_against_the_next_frame():
     assert [bool(np.abs(frame).max() > 0) for frame in grads] == [False] + [True] * 5
 
 
+def test_elbo_share_damps_only_the_elbos_gradient_into_the_slots():
+    _, params = prepared(Clip(SLOTS, FRAMES))
+
+    def gradients(**settings):
+        loss = lambda params, slots: VAD(VADConfig(**settings)).apply(params, Clip(slots, FRAMES), KEY)[0]  # noqa: E731
+        return jax.jit(jax.grad(loss, (0, 1)))(params, SLOTS)
+
+    (own, whole), (damped_own, damped), (_, recon) = gradients(), gradients(elbo_share=0.25), gradients(elbo_weight=0)
+    np.testing.assert_allclose(damped, recon + 0.25 * (whole - recon), rtol=1e-3, atol=1e-4)
+    jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, rtol=1e-3, atol=1e-3), damped_own, own)
+
+
+def test_free_nats_are_the_least_that_the_kl_costs():
+    vad, params = prepared(Clip(SLOTS), kl_weight=0.5)
+    params = jax.tree.map(jnp.zeros_like, params)  # the posterior is the prior
+    free = VAD(VADConfig(kl_weight=0.5, free_nats=3))
+    usual, floored = (jax.jit(loss.apply)(params, Clip(SLOTS), KEY)[1]["elbo"] for loss in (vad, free))
+    assert usual - floored == pytest.approx(1.5, abs=1e-4)
+
+
 def test_no_pair_spans_two_episodes():
     first = jnp.zeros((6, 2), bool).at[1, 0].set(True)  # frame 0 of column 0 is an episode's last
     vad, params = prepared(Clip(SLOTS, FRAMES, first))

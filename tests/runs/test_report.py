@@ -57,6 +57,13 @@ def test_no_difference_is_claimed_without_an_interval_above_zero(tmp_path, store
     assert words in report.digest and report.summary.final_return_low.isna().all() == (seeds == 1)
 
 
+def test_a_run_from_before_a_setting_existed_is_like_the_others(tmp_path, store):
+    old, _ = (store(tmp_path, "vad", seed, -20) / "config.toml" for seed in range(2))
+    assert "free_nats = 0.0\n" in old.read_text()
+    old.write_text(old.read_text().replace("free_nats = 0.0\n", ""))
+    assert write_report([tmp_path]).summary.seeds.tolist() == [2]
+
+
 def test_odd_seeds_are_named_and_never_averaged_in(tmp_path, store):
     store(tmp_path, "vad", 0, 0, ppo={"gamma": 0.5})
     store(tmp_path, "vad", 1, -10)

@@ -70,6 +70,11 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ('env = "simple"\nnum_agents = 2', "must be 1"),
         ("pixel_agents = [3]", "below num_agents"),
         ("num_agents = 6\n[encoder]\nnum_slots = 7", "at least 12"),
+        ('arm = "vad-self"\ncontinuous = true', "discrete moves"),
+        ('arm = "vad-self"\nvad.num_actions = 4', "num_actions = 5"),
+        ("continuous = true\npolicy.own_actions = true", "discrete actions"),
+        ("encoder.slot_width = 2\ndecoder.tied_colour = true", "at least 3"),
+        ("seed_counts.vda = 2", "unknown arm 'vda'"),
         ('algorithm = "vdn"', "trains ippo"),
     ],
     ids=lambda value: str(value)[:30],
@@ -86,6 +91,12 @@ def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, cause):
 )
 def test_wide_presets_keep_their_minibatch_size(changes, count):
     assert load_study("wide", settings=changes).runs[0].ppo.minibatches == count
+
+
+def test_an_arm_may_have_fewer_of_the_files_seeds(tmp_path):
+    text = 'arms = ["pixel", "vad-self"]\nseeds = [4, 5, 6]\nseed_counts.VAD-self = 1'
+    assert [config.seed for config in study_of(tmp_path, text).runs] == [4, 5, 6, 4]
+    assert [config.seed for config in study_of(tmp_path, text, seeds=[7, 8]).runs] == [7, 8, 7, 8]
 
 
 def test_a_sweep_is_one_file(tmp_path):

@@ -9,12 +9,14 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from marl_vad import LaunchConfig, TrainedRun, UsageError
+from marl_vad import LaunchConfig, TrainedRun, UsageError, load_study
 from marl_vad.runs.checkpoints import Checkpoints
+from marl_vad.runs.diagnose import diagnose
 from marl_vad.runs.folder import RunFolder
 from marl_vad.runs.job import Job
 from marl_vad.runs.journal import Journal
 from marl_vad.runs.watch import write_gif
+from marl_vad.training.learner import Learner
 
 TABLES = ("metrics.csv", "eval.csv")
 
@@ -95,6 +97,31 @@ def test_a_checkpoint_scores_as_the_log_shows(finished, contents):
     for name, logged in pd.read_csv(finished / "eval.csv").iloc[-1].items():
         assert scores[name] == pytest.approx(logged, rel=1e-6)
     assert scores["agents_tracked"] > 0.5 and contents(finished) == before
+
+
+@pytest.mark.parametrize("arm", ["vad", "vad-self"])
+def test_a_run_of_format_1_opens_evaluates_and_resumes(arm, root, tmp_path, train):
+    path = shutil.copytree(root / "tests/fixtures/format_1" / arm / "seed_0", tmp_path / arm / "seed_0")
+    logged = pd.read_csv(path / "eval.csv", index_col="env_steps").return_mean
+    assert TrainedRun(path).scores()["return_mean"] == pytest.approx(logged[832], rel=5e-3)
+    train(tmp_path, *load_study(config=path / "config.toml").runs)
+    assert (record(path)["status"], record(path)["resumed_from"]) == ("finished", 832)
+    resumed = pd.read_csv(path / "eval.csv", index_col="env_steps").return_mean
+    assert resumed[logged.index].tolist() == pytest.approx(logged.tolist(), rel=0.02) and resumed.index[-1] == 1664
+
+
+def test_diagnosis_sets_a_losss_gradient_beside_ppos(finished, monkeypatch):
+    def objective(self, params, *rest):
+        first, second = jax.flatten_util.ravel_pytree(params["encoder"])[0][:2]
+        auxiliary = -6 * first + 8 * second
+        return 2 * first + auxiliary, {"aux_loss": auxiliary, "entropy": first}
+
+    run = TrainedRun(finished)
+    assert 0 < diagnose(run)["aux_kl"] < np.log(5)
+    monkeypatch.setattr(Learner, "objective", objective)
+    run.config = run.config.model_copy(update={"eval_episodes": 2})  # another shape, so that it is traced again
+    found = diagnose(run)
+    assert (found["gradient_ratio"], found["gradient_cosine"]) == pytest.approx((5, -0.6))
 
 
 def test_a_checkpoint_plays_among_more_agents(finished):

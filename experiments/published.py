@@ -1,0 +1,49 @@
+"""The studies in results/, read for the docs' tables."""
+
+import json
+from functools import cache
+from pathlib import Path
+
+import pandas as pd
+
+from marl_vad.analysis.merit import paired_difference, summarise
+from marl_vad.runs.collect import collect
+from marl_vad.runs.wording import bracketed
+
+ROOT = Path(__file__).parents[1]
+RESULTS = ROOT / "results"
+TRACKS = ("plain", "lookalikes", "clean")
+REPORTS = {
+    **{name: [name] for name in (*TRACKS, "quick", "wide", "jaxmarl", "mappo", "vdn", "tag", "continuous")},
+    "rivals": ["rivals", "quick"],
+    "ablations": ["ablations", "plain/pixel", "plain/vad"],
+}
+"""The folders of results/ that each report compares. Tuning has tables only."""
+
+
+@cache
+def curves(name: str) -> pd.DataFrame:
+    (comparison,), left_out = collect([RESULTS / folder for folder in REPORTS.get(name, [name])])
+    if left_out:
+        raise ValueError(f"a published study may leave no run out: {left_out}")
+    return comparison.curves
+
+
+@cache
+def summary(name: str) -> pd.DataFrame:
+    return summarise(curves(name)).set_index("arm", drop=False).rename_axis(None)
+
+
+def difference(name: str, arm: str, other: str) -> str:
+    """In final return, paired by seed."""
+    return "–" if arm == other else bracketed(paired_difference(curves(name), arm, other), "+.2f")
+
+
+@cache
+def scores(name: str) -> pd.DataFrame:
+    """A row per run that has a scores.json."""
+    return pd.DataFrame(
+        {"arm": path.parents[1].name, "seed": int(path.parent.name.removeprefix("seed_"))}
+        | json.loads(path.read_text())
+        for path in sorted((RESULTS / name).glob("*/seed_*/scores.json"))
+    )

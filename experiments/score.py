@@ -1,0 +1,38 @@
+"""Store what `marl-vad eval` says of each run of a study, as its scores.json. The runs need their checkpoints.
+
+python experiments/score.py runs/plain --diagnose --num-agents 4 5
+"""
+
+import argparse
+import json
+import os
+from pathlib import Path
+from typing import Any
+
+import marl_vad
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
+    parser.add_argument("study", type=Path, help="an output folder of marl-vad compare")
+    parser.add_argument("--diagnose", action="store_true", help="add the loss's terms and gradient")
+    parser.add_argument("--num-agents", type=int, nargs="+", default=[], help="also play among this many agents")
+    arguments = parser.parse_args()
+    if not (folders := sorted(path.parent for path in arguments.study.glob("*/seed_*/checkpoints"))):
+        parser.error(f"{arguments.study} holds no runs with checkpoints")
+    os.environ.update(marl_vad.LaunchConfig().environment())
+    from marl_vad.runs.diagnose import diagnose
+
+    for folder in folders:
+        run = marl_vad.TrainedRun(folder)
+        scores: dict[str, Any] = run.scores() | (diagnose(run) if arguments.diagnose else {})
+        for count in arguments.num_agents:
+            among = marl_vad.TrainedRun(folder, count)
+            scores[f"return_among_{count}"] = float(among.trainer.evaluate(among.state)["return_mean"].mean())
+        rounded = {name: float(f"{value:.7g}") for name, value in scores.items()}
+        (folder / "scores.json").write_text(json.dumps(rounded, indent=2) + "\n")
+        print(folder)
+
+
+if __name__ == "__main__":
+    main()
