@@ -117,6 +117,8 @@ def validate(model: type[Model], data: Table, kind: type[RunConfig] = RunConfig)
 def _read_config(path: Path) -> Table:
     """A study file, or a run's own config.toml, whose arm and seed become a study of one."""
     written = _normalise(read_toml(path), path)
+    if not written:
+        raise UsageError(f"{path} holds no settings")
     for one, many in (("arm", "arms"), ("seed", "seeds")):
         if one in written and many in written:
             raise UsageError(f"{path} has both {one} and {many}; keep one")

@@ -3,6 +3,7 @@
 import csv
 import io
 import re
+import unicodedata
 from dataclasses import dataclass, fields
 from pathlib import Path
 
@@ -70,7 +71,7 @@ def _table(path: Path) -> tuple[list[list[str]], int]:
     for separator in SEPARATORS:
         reader = csv.reader(io.StringIO(str(text), newline=""), delimiter=separator, skipinitialspace=True)
         try:
-            rows = [[cell.strip().lower() for cell in row] for row in reader]
+            rows = [[unicodedata.normalize("NFKC", cell).strip().lower() for cell in row] for row in reader]
         except csv.Error as error:
             raise UsageError(f"{path}, line {reader.line_num}: {error}") from None
         for place, row in enumerate(rows):
@@ -86,7 +87,8 @@ def _column(heading: str) -> str:
 
 
 def _count(column: str, cell: str) -> int:
-    """12 and 12.0 are clear. 1,000 and 1.000 are not."""
-    if not (whole := re.fullmatch(r"([0-9]{1,9})([.,]00?)?", cell)):
+    """12, 12.0 and 1.2e+01 are clear. 1,000 and 1.000 are not."""
+    clear = re.fullmatch(r"[0-9]{1,9}([.,]00?)?|[0-9](\.[0-9]+)?e\+?0?[0-8]", cell)
+    if not (clear and (count := float(cell.replace(",", "."))).is_integer()):
         raise ValueError(f"{column}: {cell!r:.40} is not a count; write a whole number, in digits only")
-    return int(whole[1])
+    return int(count)

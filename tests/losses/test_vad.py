@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import optax
 import pytest
+from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import homogeneity_score
 
 from marl_vad import VAD, Clip, VADConfig, slot_elbo
@@ -112,12 +113,15 @@ def test_latent_actions_recover_the_moves_of_a_random_walk(latent):
         )
         return (optax.apply_updates(carry[0], changes), moments), None
 
-    (params, _), _ = jax.lax.scan(descend, (params, adam.init(params)), jax.random.split(KEY, 400))
-    codes = np.asarray(vad.apply(params, clip.slots, method="posterior").mode())
-    if latent == "discrete":
-        assert homogeneity_score(moves.ravel(), codes.ravel()) > 0.9
-    else:
-        assert max(abs(np.corrcoef(axis, moves.ravel())[0, 1]) for axis in codes.reshape(-1, 5).T) > 0.9
+    def recovered(params):
+        """How much of the moves a sample of the codes explains. Which code or axis stands for what is arbitrary."""
+        codes = np.asarray(vad.apply(params, clip.slots, method="posterior").sample(seed=KEY)).reshape(moves.size, -1)
+        if latent == "discrete":
+            return homogeneity_score(moves.ravel(), codes.ravel())
+        return LogisticRegression().fit(codes, moves.ravel()).score(codes, moves.ravel())
+
+    (trained, _), _ = jax.lax.scan(descend, (params, adam.init(params)), jax.random.split(KEY, 400))
+    assert recovered(params) < 0.8 and recovered(trained) > 0.9
 
 
 @pytest.mark.parametrize(

@@ -21,6 +21,7 @@ TRIALS = [Trial("right", "right", "up1", "right1", ("up", "right", "down")), Tri
         CLEAN.replace(",", "\t").upper().encode("utf-16"),
         ("Expérience 1, Zoë,,\n,,,\n" + CLEAN.replace("\n", "\n,,,\n\n")).encode("cp1252"),
         CLEAN.replace("up right down", '"Down, Up, Right"').replace("up1", "Up 1").replace(",", ", ").encode(),
+        CLEAN.replace(",9,9", ",9e+00,９").encode(),
         CLEAN.replace("n_", "").replace(",,", ",none,").encode(),
     ],
 )

@@ -75,6 +75,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("continuous = true\npolicy.own_actions = true", "discrete actions"),
         ("encoder.slot_width = 2\ndecoder.tied_colour = true", "at least 3"),
         ("seed_counts.vda = 2", "unknown arm 'vda'"),
+        ("", "no settings"),
         ('algorithm = "vdn"', "trains ippo"),
     ],
     ids=lambda value: str(value)[:30],
