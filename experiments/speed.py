@@ -144,7 +144,7 @@ def parts() -> Numbers:
         return partial(trainer.learners[agent].learn, *arguments)
 
     actions, square = [side.actions for side in episodes.experience], jnp.ones((1024, 1024))
-    calls = {
+    calls: dict[str, Callable] = {
         "environment": each_step(
             lambda *row: jax.vmap(trainer.world.step, (None, 0, 0))(key, *row), episodes.states, actions
         ),

@@ -19,6 +19,7 @@ if TYPE_CHECKING:
     from marl_vad.models.encoder import SlotEncoder
     from marl_vad.models.readout import SlotReadout
     from marl_vad.runs.config import RunConfig
+    from marl_vad.runs.discovery.model import Discovered
     from marl_vad.runs.job import LaunchConfig
     from marl_vad.runs.launch import train_study
     from marl_vad.runs.report import write_report
@@ -42,6 +43,7 @@ _HOMES = {
     "models.encoder": ["SlotEncoder"],
     "models.readout": ["SlotReadout"],
     "runs.config": ["RunConfig"],
+    "runs.discovery.model": ["Discovered"],
     "runs.job": ["LaunchConfig"],
     "runs.launch": ["train_study"],
     "runs.report": ["write_report"],
@@ -56,6 +58,7 @@ __all__ = [
     "AuxiliaryLoss",
     "Clip",
     "DecoderConfig",
+    "Discovered",
     "EncoderConfig",
     "LaunchConfig",
     "Patches",

@@ -48,16 +48,25 @@ def batch_shape(frames: Frames) -> tuple[int, ...]:
 
 def make_patches(pixels: Float[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int]) -> Patches:
     """Measure the ink of patches that were cut from a frame of this height and width."""
+    return Patches(pixels, index, *measure_ink(pixels, index, shape, PATCH), shape)
+
+
+def measure_ink(
+    pixels: Float[Array, "*batch N 48"], index: Int[Array, "*batch N"], shape: tuple[int, int], grain: int
+) -> tuple[Float[Array, "*batch S*N"], Float[Array, "*batch 2 S*N"], Float[Array, "*batch 3 S*N"]]:
+    """The ink, its centroid and its colour in each of the S squares, `grain` pixels across, of each patch."""
     height, width = shape
     channel, row, column = np.indices((3, PATCH, PATCH)).reshape(3, -1)
     weights = np.stack([channel == 0, channel == 1, channel == 2, column + 0.5, row + 0.5], -1)
-    sums = jnp.swapaxes(pixels @ weights.astype(np.float32), -1, -2)
+    squares = np.eye((PATCH // grain) ** 2)[row // grain * (PATCH // grain) + column // grain]
+    weights = (weights[:, :, None] * squares[:, None]).reshape(len(weights), -1)
+    sums = jnp.swapaxes(pixels @ weights.astype(np.float32), -1, -2).reshape(*index.shape[:-1], 5, -1)
     ink = sums[..., 0, :] + sums[..., 1, :] + sums[..., 2, :]
     means = sums / jnp.maximum(ink, 1e-6)[..., None, :]
-    top, left = jnp.divmod(index, width // PATCH)
+    top, left = jnp.divmod(jnp.tile(index, squares.shape[1]), width // PATCH)
     x = (left * PATCH + means[..., 3, :]) * (2 / width) - 1
     y = 1 - (top * PATCH + means[..., 4, :]) * (2 / height)
-    return Patches(pixels, index, ink, jnp.stack([x, y], -2), means[..., :3, :], shape)
+    return ink, jnp.stack([x, y], -2), means[..., :3, :]
 
 
 def as_patches(frames: Frames, count: int) -> Patches:

@@ -27,6 +27,6 @@ class Settings(BaseModel):
         kind = cls.model_fields[str(info.field_name)].annotation
         if isinstance(value, bool) and (kind in (int, float) or int in get_args(kind)):
             raise ValueError("expected a number")
-        if isinstance(value, str) and get_origin(kind) is Literal:
+        if isinstance(value, str) and Literal in map(get_origin, (kind, *get_args(kind))):
             return value.strip().lower()
         return value

@@ -36,7 +36,7 @@ def add_flags(
         if name in skip:
             continue
         if isinstance(kind, type) and issubclass(kind, BaseModel):
-            add_flags(parser, kind, (kind.__doc__ or name).splitlines()[0], namespace, prefix=f"{prefix}{name}.")
+            add_flags(parser, kind, (kind.__doc__ or name).splitlines()[0], namespace, skip, f"{prefix}{name}.")
             continue
         options: dict[str, Any] = {"type": _value, "metavar": "X"}
         if kind is bool:
@@ -44,7 +44,7 @@ def add_flags(
         elif kind is str or "str" in str(kind):
             options = {"metavar": "NAME"}
         elif get_origin(kind) is Literal:
-            options = {"metavar": "{" + ",".join(get_args(kind)) + "}"}
+            options["metavar"] = "{" + ",".join(map(str, get_args(kind))) + "}"
         elif get_origin(kind) is tuple:
             options["nargs"] = "+"
         default = "" if field.default is None else f" [{field.default}]"

@@ -9,6 +9,7 @@ from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
+from marl_vad.cli import discover
 from marl_vad.cli.flags import Parser
 from marl_vad.cli.train import add_study_flags, show_report, train
 from marl_vad.envs.scenarios import check_frames_serve
@@ -66,6 +67,8 @@ def make_parser() -> Parser:
     watch.add_argument("--out", type=Path, metavar="FILE.gif", help="[episode.gif in RUN]")
     watch.add_argument("--episode", type=int, default=0, metavar="N", help="which evaluation episode [0]")
 
+    discover.add_commands(add)
+
     observe = add("observer", "a Bayesian observer's verdicts on whether an agent is a cop or a robber", _observe)
     observe.add_argument("--trials", type=Path, metavar="FILE.csv", help="your trials, with any counts [all trials]")
     observe.add_argument("--out", type=Path, default=Path("runs/observer"), metavar="DIR", help="[runs/observer]")
@@ -105,7 +108,7 @@ def _observe(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    RunFolder(arguments.run).playable()
+    RunFolder(arguments.run).playable(RunConfig)
     os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
     from marl_vad.runs.diagnose import diagnose
     from marl_vad.runs.trained import TrainedRun
@@ -115,7 +118,7 @@ def _evaluate(arguments: argparse.Namespace) -> None:
 
 
 def _watch(arguments: argparse.Namespace) -> None:
-    config = RunFolder(arguments.run).playable()
+    config = RunFolder(arguments.run).playable(RunConfig)
     out = arguments.out or arguments.run / "episode.gif"
     if out.suffix.lower() != ".gif" or out.is_dir():
         raise UsageError(f"--out must be a .gif file, not {out}")

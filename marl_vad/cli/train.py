@@ -7,7 +7,7 @@ from pathlib import Path
 from marl_vad.cli.flags import add_flags, given
 from marl_vad.runs.config import ARMS, RunConfig
 from marl_vad.runs.folder import RunFolder
-from marl_vad.runs.job import AlgorithmFactory, LaunchConfig
+from marl_vad.runs.job import AlgorithmFactory, Failures, LaunchConfig
 from marl_vad.runs.launch import train_study
 from marl_vad.runs.study import PRESETS, load_study, validate
 from marl_vad.settings import UsageError
@@ -46,14 +46,20 @@ def train(
     out = arguments.out or Path("runs", name if factory is None else f"{study.runs[0].algorithm}-{name}")
 
     failures = train_study(study, out, launch, factory)
-    for path, reason in failures.items():
-        print(f"error: {path} failed: {reason}", file=sys.stderr)
-    if failures:
-        print("Each keeps its last good checkpoint; the same command goes on from there.", file=sys.stderr)
+    status = show_failures(failures)
     if report and any(RunFolder.of(out, config).finished() for config in study.runs):
         show_report([out], None)
     elif not failures:
         print(f"Runs are in {out}. Compare them with: marl-vad report {out}")
+    return status
+
+
+def show_failures(failures: Failures) -> int:
+    """Returns the exit status."""
+    for path, reason in failures.items():
+        print(f"error: {path} failed: {reason}", file=sys.stderr)
+    if failures:
+        print("Each keeps its last good checkpoint; the same command goes on from there.", file=sys.stderr)
     return 1 if failures else 0
 
 

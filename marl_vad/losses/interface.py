@@ -1,5 +1,6 @@
 """What an auxiliary loss is given, and what it returns."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -36,6 +37,8 @@ class Clip:
     """Frames t and t+1 reveal the action of step t - action_lag."""
     guesses: Float[Array, "T-1 B K A"] | None = None
     """Logits of each slot's action, from the inverse model by which the agent finds itself. Only if it has one."""
+    context: Float[Array, "T B K C"] | None = None
+    """What else is known of each slot, such as its surroundings. Predictions may read it; none is made of it."""
 
     def checked(self) -> "Clip":
         """This clip with its padding zeroed, or a ValueError that names the axes expected."""
@@ -47,6 +50,7 @@ class Clip:
             "present": ("T B K", shape[:3], None if self.present is None else self.present.shape),
             "frames": ("T B H W 3", shape[:2], None if self.frames is None else batch_shape(self.frames)),
             "actions": ("T B A", shape[:2], _leading(self.actions)),
+            "context": ("T B K C", shape[:3], _leading(self.context)),
             "guesses": ("T-1 B K A", (shape[0] - 1, *shape[1:3]), _leading(self.guesses)),
         }
         for name, (axes, expected, actual) in found.items():
@@ -55,7 +59,8 @@ class Clip:
         if self.present is None:
             return self
         present = self.present.astype(bool)
-        return self.replace(slots=jnp.where(present[..., None], self.slots, 0), present=present)  # type: ignore[attr-defined]
+        slots, context = jax.tree.map(lambda x: jnp.where(present[..., None], x, 0), (self.slots, self.context))
+        return replace(self, slots=slots, context=context, present=present)
 
     def real(self) -> Bool[Array, "T B K"]:
         """Which slots aren't padding."""
@@ -79,6 +84,10 @@ class Clip:
     def next_frames(self) -> Frames:
         """Frames 1 to T-1."""
         return jax.tree.map(lambda x: x[1:], self.frames)
+
+    def earlier_context(self) -> Float[Array, "T-1 B K C"] | None:
+        """The context of frames 0 to T-2."""
+        return None if self.context is None else self.context[:-1]
 
     def _continues(self) -> Bool[Array, "T B"]:
         return jnp.ones(self.slots.shape[:2], bool) if self.first is None else ~self.first.astype(bool)

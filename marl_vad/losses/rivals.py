@@ -7,7 +7,7 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from marl_vad.frames import Frames
 from marl_vad.losses.config import RivalsConfig, VADConfig
@@ -17,6 +17,7 @@ from marl_vad.losses.vad import make_forward_model
 from marl_vad.models.config import DecoderConfig, Precision
 from marl_vad.models.decoders import ABSENT, make_decoder
 from marl_vad.models.latent_actions import MLP, InverseModel
+from marl_vad.models.slot_attention import Slots
 
 
 class Rival(AuxiliaryLoss):
@@ -47,10 +48,17 @@ class NextFrame(Rival):
         clip = clip.checked()
         _frames(clip)
         present = None if clip.present is None else clip.pairs()
-        predicted = make_forward_model(self.sizes)(clip.slots[:-1], None, present)
+        predicted = self.predict(clip.slots[:-1], clip.earlier_context(), present)
         error = make_decoder(self.decoder_config, self.precision)(predicted, clip.next_frames(), present)
         recon = masked_mean(error, clip.pairs().any(-1))
         return self.config.savi_weight * recon, {"recon": recon}
+
+    @nn.compact
+    def predict(
+        self, slots: Slots, context: Float[Array, "*batch K C"] | None, present: Bool[Array, "*batch K"] | None
+    ) -> Slots:
+        """The next slots."""
+        return make_forward_model(self.sizes)(slots, context, present)
 
 
 class SelfPredictive(Rival):

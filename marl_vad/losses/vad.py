@@ -7,7 +7,7 @@ import distrax
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
 from marl_vad.losses.config import VADConfig
 from marl_vad.losses.elbo import transition_log_likelihood
@@ -15,6 +15,7 @@ from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, m
 from marl_vad.models.config import DecoderConfig, Precision
 from marl_vad.models.decoders import make_decoder
 from marl_vad.models.latent_actions import ForwardModel, InverseModel, PolicyPrior, gumbel_softmax
+from marl_vad.models.slot_attention import Slots
 
 LatentAction: TypeAlias = distrax.Categorical | distrax.MultivariateNormalDiag
 
@@ -53,7 +54,7 @@ class VAD(AuxiliaryLoss):
 
         damped = replace(clip, slots=optax.scale_gradient(clip.slots, config.elbo_share))
         slots, next_slots = damped.slots[:-1], damped.slots[1:]
-        (posterior, predicted), prior = predict(damped), self._distribution(self.policy_prior(slots))
+        (posterior, predicted), prior = predict(damped), self.prior(slots, clip.earlier_context())
         log_likelihood = transition_log_likelihood(next_slots, predicted, config.scale, config.robust)
         kl, entropy = posterior.kl_divergence(prior), prior.entropy()
         elbo = log_likelihood - config.kl_weight * (jnp.maximum(kl, config.free_nats) if config.free_nats else kl)
@@ -82,6 +83,28 @@ class VAD(AuxiliaryLoss):
     def posterior(self, slots: Float[Array, "T B K D"]) -> LatentAction:
         """q(a | s_t, s_t+1) for each of the `T-1 B K` transitions."""
         return self._distribution(self.inverse_model(slots[:-1], slots[1:]))
+
+    def prior(self, slots: Slots, context: Float[Array, "*batch K C"] | None = None) -> LatentAction:
+        """p(a | s_t): each slot's policy."""
+        inputs = slots if context is None else jnp.concatenate([slots, context], -1)
+        return self._distribution(self.policy_prior(inputs))
+
+    def predict(
+        self, slots: Slots, context: Float[Array, "*batch K C"] | None, present: Bool[Array, "*batch K"] | None
+    ) -> Slots:
+        """The next slots, if each takes the discrete action that its prior finds most likely."""
+        actions = jax.nn.one_hot(self.prior(slots, context).mode(), self.config.num_actions)
+        return self.forward_model(slots, actions, present)
+
+    def explanations(self, clip: Clip) -> Float[Array, "A T-1 B K"]:
+        """The log-likelihood of each transition under each discrete action."""
+        clip, config = clip.checked(), self.config
+        slots, pairs = clip.slots[:-1], clip.pairs()
+        predicted = [
+            self.forward_model(slots, jnp.broadcast_to(action, (*pairs.shape, len(action))), pairs)
+            for action in jnp.eye(config.num_actions)
+        ]
+        return transition_log_likelihood(clip.slots[1:], jnp.stack(predicted), config.scale, config.robust)
 
     def temperature(self, progress: Scalar | float) -> Scalar:
         config = self.config

@@ -6,7 +6,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
-from marl_vad.frames import PATCH, Frames, as_images, as_patches, batch_shape, coordinates
+from marl_vad.frames import PATCH, Frames, as_images, as_patches, batch_shape, coordinates, measure_ink
 from marl_vad.models.config import EncoderConfig, Precision
 
 
@@ -33,11 +33,16 @@ class PatchCNN(nn.Module):
     def __call__(self, frames: Frames) -> Tokens:
         patches = as_patches(frames, self.config.num_patches)
         convolve = nn.Dense(self.config.cnn_width, False, self.precision, kernel_init=_colour_filters)
-        # Dividing by the ink makes a disc's faint edge look like its middle.
-        hidden = convolve(patches.pixels) / jnp.maximum(patches.ink, 1e-2)[..., None]
+        ink, centre, grain = patches.ink, patches.centre, self.config.grain
+        if grain == PATCH:
+            # Dividing by the ink makes a disc's faint edge look like its middle.
+            hidden = convolve(patches.pixels) / jnp.maximum(ink, 1e-2)[..., None]
+        else:  # what a whole patch of each square's colour would give
+            ink, centre, colour = measure_ink(patches.pixels, patches.index, patches.shape, grain)
+            hidden = jnp.swapaxes(colour, -1, -2) @ convolve(jnp.repeat(jnp.eye(3), PATCH**2, 1) / PATCH**2)
         project = nn.Dense(self.config.slot_width, kernel_init=_pass_through, dtype=self.precision)
         features = jnp.swapaxes(project(nn.relu(hidden)), -1, -2).astype(jnp.float32)
-        return Tokens(features, patches.centre, patches.ink / PATCH**2)
+        return Tokens(features, centre, ink / PATCH**2)
 
 
 class SaviCNN(nn.Module):

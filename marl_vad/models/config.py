@@ -1,10 +1,10 @@
 """Settings of the networks. The defaults are the light build; the `thesis` preset holds the full one."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Literal, Self
 
-from pydantic import Field
+from pydantic import Field, model_validator
 
-from marl_vad.settings import Count, Settings, Width
+from marl_vad.settings import Count, Positive, Settings, Width
 
 Precision = Literal["float32", "bfloat16"]
 
@@ -30,6 +30,17 @@ class EncoderConfig(Settings):
     """Iterations on each later frame."""
     num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
     """How many of the brightest patches to keep when given whole frames. Training keeps every lit one."""
+    grain: Literal[1, 2, 4] = 4
+    """Slots attend to squares of this many pixels across. Below 4, the patch CNN reads only their colour."""
+    reach: Positive | None = None
+    """More than the radius of any one thing, where a frame spans 2. With it, a light slot idles until some
+    thing needs it, so the scene may hold fewer things than there are slots, and things may come and go."""
+
+    @model_validator(mode="after")
+    def _only_light_slots_idle(self) -> Self:
+        if self.reach is not None and self.attention != "light":
+            raise ValueError("reach is for light slots only")
+        return self
 
 
 class DecoderConfig(Settings):

@@ -4,18 +4,19 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jax.lax import stop_gradient
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 
-from marl_vad.frames import PATCH, Frames, as_patches, batch_shape, paste
+from marl_vad.frames import PATCH, Frames, as_images, as_patches, batch_shape, paste
 from marl_vad.models.cnn import PatchCNN, SaviCNN, Tokens
 from marl_vad.models.config import EncoderConfig, Precision
 from marl_vad.models.slot_attention import (
-    FEATURES,
-    POSITION,
-    VELOCITY_SCALE,
+    VELOCITY,
+    Attention,
     LightAttention,
     PlainAttention,
     Slots,
+    in_use,
+    moved,
 )
 
 
@@ -51,17 +52,18 @@ class SlotEncoder(nn.Module):
         if previous is None:
             previous = self._start(jax.tree.map(lambda x: x[0], tokens))
 
-        def advance(module: SlotEncoder, slots: Slots, inputs: tuple) -> tuple[Slots, tuple[Slots, Slots]]:
+        def advance(module: SlotEncoder, slots: Slots, inputs: tuple) -> tuple[Slots, tuple[Slots, ...]]:
             before = module._restart(slots, *inputs)
-            slots = module._advance(before, inputs[0])
-            return slots, (before, slots)
+            guess = module._guess(before, inputs[0])
+            slots = module._finish(before, guess, inputs[0])
+            return slots, (before, guess, slots)
 
         scan = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False})
         if self.config.attention == "plain":
-            return scan(self, previous, (tokens, first))[1][1]
+            return scan(self, previous, (tokens, first))[1][-1]
         # Light slots pass no gradient across frames: track them first, then differentiate all frames at once.
-        _, (before, _) = scan(self, *stop_gradient((previous, (tokens, first))))
-        return self._advance(before, tokens)
+        _, (before, guess, _) = scan(self, *stop_gradient((previous, (tokens, first))))
+        return self._finish(before, guess, tokens)
 
     def step(
         self,
@@ -73,7 +75,7 @@ class SlotEncoder(nn.Module):
         self._check(frames, first, previous, batch_shape(frames))
         tokens = self._tokens(frames)
         before = self._start(tokens) if previous is None else self._restart(previous, tokens, first)
-        return self._advance(before, tokens)
+        return self._finish(before, self._guess(before, tokens), tokens)
 
     def start(self, frames: Frames) -> Float[Array, "B K D"]:
         """What to pass to `step` as `previous`, with these same frames, at the start of an episode."""
@@ -81,12 +83,19 @@ class SlotEncoder(nn.Module):
 
     def masks(self, frames: Frames, slots: Slots) -> Float[Array, "*batch H W K"]:
         """The share of each pixel that each slot claims. Patches that the CNN skips belong to none."""
-        _, attention = self.attention.attend(slots, self._tokens(frames))
-        attention = jnp.swapaxes(attention, -1, -2)
-        if self.config.cnn == "patches":
-            patches = as_patches(frames, self.config.num_patches)
-            return paste(jnp.repeat(attention * (patches.ink > 0)[..., None], PATCH**2, -1), patches)
-        return attention.reshape(*batch_shape(frames), *frames.shape[-3:][:2], -1)
+        attention, tokens = self.claims(frames, slots)
+        return self._spread(attention * (tokens.weight > 0)[..., None, :], frames)
+
+    def labels(self, frames: Frames, slots: Slots) -> Int[Array, "*batch H W"]:
+        """The slot that claims most of each pixel; -1 for none."""
+        attention, tokens = self.claims(frames, slots)
+        numbers = (attention.argmax(-2) + 1.0) * (tokens.weight * attention.max(-2) > 0)
+        return jnp.round(self._spread(numbers[..., None, :], frames)[..., 0]).astype(int) - 1
+
+    def claims(self, frames: Frames, slots: Slots) -> tuple[Attention, Tokens]:
+        """The share of each token that each slot claims, and the tokens."""
+        tokens = self._tokens(frames)
+        return self.attention.attend(slots, tokens)[1], tokens
 
     @nn.nowrap
     def empty(self, *batch: int) -> Float[Array, "*batch K D"]:
@@ -95,6 +104,15 @@ class SlotEncoder(nn.Module):
 
     def _tokens(self, frames: Frames) -> Tokens:
         return self.attention.prepare(self.cnn(frames))
+
+    @nn.nowrap
+    def _spread(self, values: Float[Array, "*batch C N"], frames: Frames) -> Float[Array, "*batch H W C"]:
+        """Each token's values, on each of its pixels."""
+        if self.config.cnn == "savi":
+            return jnp.swapaxes(values, -1, -2).reshape(*as_images(frames).shape[:-1], -1)
+        patches, grain = as_patches(frames, self.config.num_patches), self.config.grain
+        squares = jnp.moveaxis(values.reshape(*values.shape[:-1], PATCH // grain, PATCH // grain, -1), -1, -4)
+        return paste(squares.repeat(grain, -1).repeat(grain, -2).reshape(*patches.index.shape, -1), patches)
 
     def _start(self, tokens: Tokens) -> Slots:
         extra = self.config.first_iterations - self.config.iterations
@@ -105,13 +123,18 @@ class SlotEncoder(nn.Module):
             return previous
         return jnp.where(first[..., None, None], self._start(tokens), previous)
 
-    def _advance(self, before: Slots, tokens: Tokens) -> Slots:
-        if self.config.attention == "light":
-            before = stop_gradient(before)
+    def _guess(self, before: Slots, tokens: Tokens) -> Slots:
+        """The slots ahead of a frame's last iteration."""
         guess = self._settle(self.attention.predict(before), tokens, self.config.iterations - 1)
-        slots, _ = self.attention.attend(guess, tokens)
-        velocity = (slots[..., POSITION] - before[..., POSITION]) * VELOCITY_SCALE
-        return jnp.concatenate([slots[..., POSITION], velocity, slots[..., FEATURES]], -1)
+        return guess if self.config.reach is None else self.attention.reseat(guess, tokens, self.config.reach)
+
+    def _finish(self, before: Slots, guess: Slots, tokens: Tokens) -> Slots:
+        if self.config.attention == "light":
+            before, guess = stop_gradient((before, guess))
+        slots = moved(before, self.attention.attend(guess, tokens)[0])
+        if self.config.reach is None:
+            return slots
+        return slots.at[..., VELOCITY].multiply((in_use(before) & in_use(slots))[..., None])
 
     def _settle(self, start: Slots, tokens: Tokens, iterations: int) -> Slots:
         """Iterations that pass their gradient straight through to `start` (thesis, section 3.4.2)."""

@@ -7,7 +7,7 @@ Each has `prepare` (work on tokens that needs no slots), `start` (slots before a
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Float
+from jaxtyping import Array, Bool, Float
 
 from marl_vad.models.cnn import Tokens
 from marl_vad.models.config import EncoderConfig
@@ -15,6 +15,9 @@ from marl_vad.models.config import EncoderConfig
 POSITION, VELOCITY, FEATURES = slice(0, 2), slice(2, 4), slice(4, None)
 VELOCITY_SCALE = 16.0
 """Slots hold velocity times this, so that an action changes it by about a half."""
+
+IDLE = 8.0
+"""Where a slot waits while no thing needs it: far outside the frame."""
 
 Slots = Float[Array, "*batch K D"]
 Attention = Float[Array, "*batch K N"]
@@ -24,6 +27,17 @@ Features = Float[Array, "*batch K C"]
 def join(position: Float[Array, "*batch K 2"], features: Features) -> Slots:
     """Slots at rest."""
     return jnp.concatenate([position, jnp.zeros_like(position), features], -1)
+
+
+def moved(before: Slots, after: Slots) -> Slots:
+    """`after`, with the velocity that brought it there."""
+    velocity = (after[..., POSITION] - before[..., POSITION]) * VELOCITY_SCALE
+    return jnp.concatenate([after[..., POSITION], velocity, after[..., FEATURES]], -1)
+
+
+def in_use(slots: Slots) -> Bool[Array, "*batch K"]:
+    """Which slots aren't idle."""
+    return slots[..., 0] < IDLE / 2
 
 
 class LightAttention(nn.Module):
@@ -37,6 +51,10 @@ class LightAttention(nn.Module):
     feature_gain: float = 4.0
     inertia: float = 0.01
     """The weight of a slot's own past: it stays put when its object is out of sight."""
+    look_reach: float = 1.1
+    """Features further apart than this belong to different things. Those of two primary colours are √2 apart."""
+    least_ink: float = 0.1
+    """Less ink than this, about two pixels' worth, is no thing."""
 
     def prepare(self, tokens: Tokens) -> Tokens:
         length = jnp.sqrt((tokens.features**2).sum(-2, keepdims=True) + 1e-6)
@@ -66,10 +84,36 @@ class LightAttention(nn.Module):
         # |token|² is the same for every slot, so it drops out of the softmax.
         logits = 2 * query @ points - (query * centres).sum(-1, keepdims=True)
         attention = nn.softmax(logits, -2)
+        if self.config.reach is not None:
+            attention *= in_use(slots)[..., None]
         won = attention * tokens.weight[..., None, :]
         total = jnp.einsum("...kn,...cn->...kc", won, points) + self.inertia * centres
         mean = total / (won.sum(-1, keepdims=True) + self.inertia)
         return join(mean[..., :2], mean[..., 2:]), attention
+
+    def reseat(self, slots: Slots, tokens: Tokens, reach: float) -> Slots:
+        """Idle the slots that win nothing or share a thing, and wake one for a thing that has no slot.
+
+        Two places are the same thing if they are within 1, counting `reach` or `look_reach` as 1.
+        """
+        slots, attention = self.attend(slots, tokens)
+        centres = jnp.concatenate([slots[..., POSITION], slots[..., FEATURES]], -1)
+        points = jnp.concatenate([tokens.position, tokens.features], -2)
+        units = jnp.array([reach] * 2 + [self.look_reach] * self.config.slot_width)
+        busy = in_use(slots) & ((attention * tokens.weight[..., None, :]).sum(-1) > self.least_ink)
+        # The halves of a thing that is just too large lie 0.85 apart, so a slot that has been woken stays so.
+        twins = (((centres[..., None, :] - centres[..., None, :, :]) / units) ** 2).sum(-1) < 0.8**2
+        kept = busy & ~(jnp.tril(twins, -1) & busy[..., None, :]).any(-1)
+
+        own, all_points = centres / units, points / units[:, None]
+        gaps = (own**2).sum(-1, keepdims=True) - 2 * own @ all_points + (all_points**2).sum(-2, keepdims=True)
+        gap = jnp.where(busy[..., None], gaps, 1e4).min(-2)
+        need = jnp.where(gap > 1, tokens.weight, 0)
+        found = jnp.take_along_axis(points, need.argmax(-1)[..., None, None], -1)[..., None, :, 0]
+        spare = ~in_use(slots)  # never one that was busy a moment ago: a slot's track is one thing's
+        woken = spare & (spare.cumsum(-1) == 1) & (need.sum(-1, keepdims=True) > self.least_ink)
+        centres = jnp.where(kept[..., None], centres, jnp.where(woken[..., None], found, IDLE))
+        return join(centres[..., :2], centres[..., 2:] * (kept | woken)[..., None])
 
     def _gains(self, width: int) -> Float[Array, " width"]:
         return jnp.array([self.position_gain] * 2 + [self.feature_gain] * (width - 2))

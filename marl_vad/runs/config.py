@@ -1,7 +1,7 @@
 """Every setting of one run, and the arms as data."""
 
 import re
-from typing import Annotated, Any, Self
+from typing import Annotated, Any, ClassVar, Self
 
 from pydantic import AfterValidator, Field, model_validator
 
@@ -20,7 +20,16 @@ ARMS: dict[str, dict[str, Any]] = {
     **{name: {"agent": {"observes": "pixels", "loss": name}} for name in LOSSES[1:]},
 }
 """What each built-in arm changes in a run's settings."""
-PIXELS_ONLY = ("encoder.", "decoder.", "vad.", "rivals.", "ppo.encoder_", "ppo.loss_", "policy.own_actions")
+PIXELS_ONLY = (
+    "encoder.",
+    "decoder.",
+    "vad.",
+    "rivals.",
+    "ppo.encoder_",
+    "ppo.loss_",
+    "policy.own_actions",
+    "init_from",
+)
 """How the names begin of settings that only an agent with pixels uses."""
 
 
@@ -55,21 +64,56 @@ class AgentConfig(Settings):
         return self
 
 
-class RunConfig(TrainConfig):
-    """One arm and one seed. Another algorithm subclasses this to add its own settings."""
+class Run(Settings):
+    """What launching, logging and resuming need of any kind of run."""
 
     algorithm: Name = "ippo"
     arm: Name = "pixel"
     seed: Seed = 0
+
+    headline: ClassVar[str] = "return"
+    """What the first of its metrics is called."""
+
+    @property
+    def steps_per_update(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def num_updates(self) -> int:
+        raise NotImplementedError
+
+    @property
+    def env_steps(self) -> int:
+        """The steps that the run takes, in whole updates."""
+        return self.num_updates * self.steps_per_update
+
+    @property
+    def sees_pixels(self) -> bool:
+        return True
+
+    @property
+    def has_own_loss(self) -> bool:
+        """Whether it imports a loss of the user's."""
+        return False
+
+
+class RunConfig(TrainConfig, Run):
+    """One arm and one seed. Another algorithm subclasses this to add its own settings."""
+
+    init_from: str | None = None
+    """A run folder of marl-vad discover, whose encoder a pixel agent starts from."""
     agent: AgentConfig = AgentConfig()
     vad: VADConfig = VADConfig()
     rivals: RivalsConfig = RivalsConfig()
     decoder: DecoderConfig = DecoderConfig()
 
     @property
-    def env_steps(self) -> int:
-        """The steps that the run takes: `total_steps`, rounded up to whole updates."""
-        return self.num_updates * self.steps_per_update
+    def sees_pixels(self) -> bool:
+        return self.agent.observes == "pixels"
+
+    @property
+    def has_own_loss(self) -> bool:
+        return self.agent.loss not in LOSSES
 
     @property
     def decodes_images(self) -> bool:

@@ -12,9 +12,9 @@ from typing import Any
 import tomli_w
 from filelock import FileLock, Timeout
 
-from marl_vad.runs.config import RunConfig, differences
+from marl_vad.runs.config import Run, RunConfig, differences
 from marl_vad.runs.files import read_toml
-from marl_vad.runs.study import validate
+from marl_vad.runs.study import Kind, validate
 from marl_vad.settings import UsageError
 
 FORMAT_VERSION = 1
@@ -26,7 +26,7 @@ class RunFolder:
     path: Path
 
     @classmethod
-    def of(cls, out: Path, config: RunConfig) -> "RunFolder":
+    def of(cls, out: Path, config: Run) -> "RunFolder":
         return cls(out / config.arm / f"seed_{config.seed}")
 
     @property
@@ -37,7 +37,7 @@ class RunFolder:
         """config.toml as it was written."""
         return read_toml(self.path / "config.toml")
 
-    def config(self, kind: type[RunConfig] = RunConfig) -> RunConfig:
+    def config(self, kind: type[Run] = RunConfig) -> Any:
         try:
             return validate(kind, self.settings(), kind)
         except UsageError as error:
@@ -60,18 +60,22 @@ class RunFolder:
     def finished(self) -> bool:
         return self.record().get("status") == "finished"
 
-    def playable(self) -> RunConfig:
-        """The config of an IPPO run that has a checkpoint."""
+    def playable(self, kind: type[Kind]) -> Kind:
+        """The config of a run of this kind that has a checkpoint."""
         if not (self.path / "config.toml").exists():
             raise UsageError(f"{self.path} is not a run; give a folder such as OUT/vad/seed_0")
         self.record()
-        if (algorithm := self.settings().get("algorithm")) != "ippo":
-            raise UsageError(f"{self.path} is a run of {algorithm}; only IPPO runs can be played again")
-        if not any(step.name.isdigit() for step in self.checkpoints.glob("*")):
+        algorithm, wanted = self.settings().get("algorithm"), kind.model_fields["algorithm"].default
+        if algorithm != wanted:
+            raise UsageError(f"{self.path} is a run of {algorithm}, and this needs one of {wanted}")
+        if not self.has_checkpoint():
             raise UsageError(f"{self.path} has no checkpoint; train it again into another folder to get one")
-        return self.config()
+        return self.config(kind)
 
-    def check_matches(self, config: RunConfig) -> None:
+    def has_checkpoint(self) -> bool:
+        return any(step.name.isdigit() for step in self.checkpoints.glob("*"))
+
+    def check_matches(self, config: Run) -> None:
         """Refuse a folder that holds anything but this very run."""
         if not (self.path / "config.toml").exists():
             if any(not entry.name.startswith(".") for entry in self.path.glob("*")):
@@ -101,12 +105,12 @@ class RunFolder:
         with held:
             yield
 
-    def write_config(self, config: RunConfig) -> None:
+    def write_config(self, config: Run) -> None:
         if not (self.path / "config.toml").exists():
-            self._replace("config.toml", tomli_w.dumps(config.model_dump(exclude_none=True)))
+            self.replace("config.toml", tomli_w.dumps(config.model_dump(exclude_none=True)))
 
     def write_record(self, record: Mapping[str, Any]) -> None:
-        self._replace("run.json", json.dumps({**record, "format_version": FORMAT_VERSION}, indent=2) + "\n")
+        self.replace("run.json", json.dumps({**record, "format_version": FORMAT_VERSION}, indent=2) + "\n")
 
     def append(self, table: str, columns: Mapping[str, Sequence[Any]]) -> None:
         """Add rows. `env_steps` and `return_mean` lead, and the other columns follow by name."""
@@ -132,16 +136,16 @@ class RunFolder:
         os.truncate(path, sum(map(len, lines[: count + 1])))
 
     def latest(self) -> tuple[int, float] | None:
-        """The steps and training return of the last whole row of metrics, if there is one."""
+        """The steps and the first value of the last whole row of metrics, if there is one."""
         try:
             with (self.path / METRICS).open("rb") as file:
                 file.seek(max(0, file.seek(0, os.SEEK_END) - 16_384))
-                steps, return_mean = file.read().split(b"\n")[-2].split(b",")[:2]
-            return int(steps), float(return_mean)
+                steps, value = file.read().split(b"\n")[-2].split(b",")[:2]
+            return int(steps), float(value)
         except (OSError, IndexError, ValueError):
             return None
 
-    def _replace(self, name: str, text: str) -> None:
+    def replace(self, name: str, text: str) -> None:
         draft = self.path / f".{name}.tmp"
         with draft.open("w", encoding="utf-8") as file:
             file.write(text)

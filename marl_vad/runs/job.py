@@ -10,7 +10,7 @@ from typing import Annotated, Any, Literal
 import platformdirs
 from pydantic import Field
 
-from marl_vad.runs.config import RunConfig
+from marl_vad.runs.config import Run
 from marl_vad.runs.folder import RunFolder
 from marl_vad.runs.study import WandbMode
 from marl_vad.settings import Settings
@@ -70,7 +70,7 @@ class LaunchConfig(Settings):
 class Job:
     """Seeds of one arm, to train in one process."""
 
-    runs: tuple[RunConfig, ...]
+    runs: tuple[Run, ...]
     out: Path
     wandb: WandbMode = "disabled"
     launch: LaunchConfig = LaunchConfig()

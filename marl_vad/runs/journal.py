@@ -7,7 +7,7 @@ import jax
 import numpy as np
 
 from marl_vad.runs.checkpoints import Checkpoints
-from marl_vad.runs.config import RunConfig
+from marl_vad.runs.config import Run
 from marl_vad.runs.folder import EVALUATIONS, METRICS, RunFolder
 from marl_vad.runs.provenance import provenance
 from marl_vad.runs.schedule import evaluation_points
@@ -23,7 +23,7 @@ class Diverged(ArithmeticError):
 class Journal:
     """Open it while holding the folder's lock."""
 
-    def __init__(self, folder: RunFolder, config: RunConfig, wandb: WandbMode) -> None:
+    def __init__(self, folder: RunFolder, config: Run, wandb: WandbMode) -> None:
         self.folder, self.config, self._wandb = folder, config, wandb
         self._earlier = folder.record()
         folder.write_config(config)
@@ -36,6 +36,7 @@ class Journal:
             for name in ("compile_seconds", "train_seconds", "eval_seconds")
         }
         self._record = {"status": "running", "env_steps": steps, "resumed_from": steps}
+        self.note(**{name: value for name, value in self._earlier.items() if name == "frames_watched"})
         self._tracker = Tracker("disabled", folder.path, config, self._earlier.get("wandb_id"))
         self._provenance = provenance()
 
@@ -50,7 +51,7 @@ class Journal:
         return state
 
     def trained(self, metrics: Columns) -> None:
-        count = len(metrics["return_mean"])
+        count = len(next(iter(metrics.values())))
         steps = (self.updates + 1 + np.arange(count)) * self.config.steps_per_update
         self._log(METRICS, "train", {"env_steps": steps} | metrics)
         self.updates += count
@@ -69,6 +70,10 @@ class Journal:
             raise Diverged(f"the parameters turned NaN or infinite by step {self.env_steps:,}")
         self._checkpoints.save(self.env_steps, state)
         self._write(env_steps=self.env_steps)
+
+    def note(self, **facts: Any) -> None:
+        """Keep these in run.json."""
+        self._record |= facts
 
     def spent(self, seconds: dict[str, float]) -> None:
         self._seconds = {name: total + seconds[name] for name, total in self._seconds.items()}

@@ -5,10 +5,11 @@ import os
 import sys
 from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
 import psutil
 
-from marl_vad.runs.config import LOSSES
+from marl_vad.runs.discovery.reuse import check_reusable
 from marl_vad.runs.files import check_writable
 from marl_vad.runs.job import AlgorithmFactory, Failures, Job, LaunchConfig
 from marl_vad.runs.memory import GIGABYTE, check_fits, estimate_bytes
@@ -18,7 +19,7 @@ from marl_vad.runs.study import Study
 
 
 def train_study(
-    study: Study,
+    study: Study[Any],
     out: str | Path,
     launch: LaunchConfig = LaunchConfig(),  # noqa: B008
     factory: AlgorithmFactory | None = None,
@@ -38,6 +39,7 @@ def train_study(
         check_writable(job.folders[0].path)
         job.folders[0].check_free()
         check_fits(job.runs[0], memory)
+        check_reusable(job.runs[0])
     if skipped := len(study.runs) - len(jobs):
         print(f"{skipped} of {len(study.runs)} runs are already finished.", file=sys.stderr)
     if not jobs:
@@ -56,7 +58,7 @@ def _locally(jobs: list[Job], launch: LaunchConfig, memory: int) -> Failures:
             by_arm = itertools.groupby(runs, lambda config: config.arm)
             jobs = [replace(jobs[0], runs=tuple(seeds)) for _, seeds in by_arm]
         with StudyProgress(jobs) as progress:
-            slowest_first = sorted(jobs, key=lambda job: job.runs[0].agent.observes != "pixels")
+            slowest_first = sorted(jobs, key=lambda job: not job.runs[0].sees_pixels)
             return pool.run(slowest_first, size if on_cpu else 1, progress.refresh)
 
 
@@ -64,7 +66,7 @@ def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
     from marl_vad.runs.slurm import check_slurm, run_on_slurm
 
     check_slurm(out)
-    if own := [job.runs[0] for job in jobs if job.runs[0].agent.loss not in LOSSES]:
+    if own := [job.runs[0] for job in jobs if job.runs[0].has_own_loss]:
         with Pool(1, launch) as pool:
             pool.survey(own)
     with StudyProgress(jobs) as progress:

@@ -12,7 +12,7 @@ from types import TracebackType
 from typing import Self
 from unittest.mock import patch
 
-from marl_vad.runs.config import RunConfig
+from marl_vad.runs.config import Run
 from marl_vad.runs.job import Failures, Job, LaunchConfig
 
 POLL_SECONDS = 0.5
@@ -37,7 +37,7 @@ class Pool:
             worker.shutdown(cancel_futures=True)
         self._held_end.close()
 
-    def survey(self, runs: Sequence[RunConfig]) -> str:
+    def survey(self, runs: Sequence[Run]) -> str:
         """Check the runs with JAX, and name its backend."""
         return self._workers[0].submit(_survey, runs, self._launch).result()
 
@@ -92,7 +92,7 @@ def _import_jax() -> None:
     import marl_vad.runs.worker  # noqa: F401
 
 
-def _survey(runs: Sequence[RunConfig], launch: LaunchConfig) -> str:
+def _survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
     from marl_vad.runs.worker import survey
 
     return survey(runs, launch)

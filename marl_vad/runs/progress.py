@@ -54,7 +54,7 @@ class StudyProgress:
             status = "starting" if arm else ""
             if seen and arm:
                 index = min(seen, key=lambda index: (seen[index][0] == own[index].env_steps, -index))
-                status = f"seed {own[index].seed}, return {seen[index][1]:.1f}"
+                status = f"seed {own[index].seed}, {own[index].headline} {seen[index][1]:.1f}"
             total, steps = sum(c.env_steps for c in own.values()), sum(steps for steps, _ in seen.values())
             self._bars.update(task, total=total, completed=steps, status=status)
         if self._bars.console.is_terminal:

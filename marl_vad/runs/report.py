@@ -47,7 +47,7 @@ def write_report(folders: Sequence[str | Path], out: str | Path | None = None) -
         summaries.append(summary.assign(algorithm=comparison.task.algorithm, comparison=comparison.label))
         heading, tables = f"## {_title(comparison)}", summary_tables(summary)
         sentences = "\n".join(f"- {sentence}" for sentence in verdict(summary))
-        unequal = _unequal_settings(comparison)
+        unequal = _unequal_settings(comparison) + _watched(comparison)
         page += [heading, sentences, *tables, *unequal, *_figures(comparison, out), _times(comparison)]
         digest += [heading, tables[0], sentences, *unequal]
     if len(comparisons) > 1:
@@ -98,6 +98,12 @@ def _unequal_settings(comparison: Comparison) -> list[str]:
         if listed:
             lines.append(f"- {arm}: {', '.join(listed)}")
     return [f"Settings that differ from {base}'s:", "\n".join(lines)] if lines else []
+
+
+def _watched(comparison: Comparison) -> list[str]:
+    frames = {run.identity.arm: run.record.get("frames_watched") for run in comparison.runs}
+    steps = comparison.task.env_steps
+    return [f"Before its {steps:,} steps, {arm} watched {n:,} frames of video." for arm, n in frames.items() if n]
 
 
 def _times(comparison: Comparison) -> str:

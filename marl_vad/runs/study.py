@@ -6,11 +6,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from importlib import resources
 from pathlib import Path
-from typing import Annotated, Any, Literal, TypeVar
+from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from marl_vad.runs.config import ARMS, LOSSES, RunConfig, Seed, flatten
+from marl_vad.runs.config import ARMS, LOSSES, Run, RunConfig, Seed, flatten
 from marl_vad.runs.files import read_toml
 from marl_vad.settings import Settings, UsageError
 from marl_vad.training.config import Episodes
@@ -21,6 +21,7 @@ MAX_RUNS = 10_000
 Table = dict[str, Any]
 WandbMode = Literal["disabled", "offline", "online"]
 Model = TypeVar("Model", bound=BaseModel)
+Kind = TypeVar("Kind", bound=Run)
 
 
 class Plan(Settings):
@@ -43,8 +44,8 @@ class _Batch(Settings):
 
 
 @dataclass(frozen=True)
-class Study:
-    runs: tuple[RunConfig, ...]
+class Study(Generic[Kind]):
+    runs: tuple[Kind, ...]
     preset: str
     wandb: WandbMode
 
@@ -54,15 +55,16 @@ def load_study(
     config: str | Path | None = None,
     settings: Table | None = None,
     kind: type[RunConfig] = RunConfig,
-) -> Study:
+) -> Study[RunConfig]:
     """`settings` override the config file, which overrides the preset. They may hold `arms` and `seeds`."""
     settings = dict(settings or {})
-    written = _read_config(Path(config)) if config is not None else {}
+    written = read_config(Path(config)) if config is not None else {}
+    if isinstance(settings.get("init_from"), str):
+        settings["init_from"] = locate(settings["init_from"], Path())
     preset = str(preset or written.get("preset", "quick")).strip().lower()
     if preset not in PRESETS:
         raise UsageError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    shipped = tomllib.loads((resources.files(__package__) / "presets" / f"{preset}.toml").read_text("utf-8"))
-    shared, own_seeds = merge(shipped, written), "seeds" in settings
+    shared, own_seeds = merge(shipped(preset), written), "seeds" in settings
     plan = validate(Plan, merge(_take(shared, Plan.model_fields), _take(settings, Plan.model_fields)), kind)
     if len(plan.arms) * len(plan.seeds) > MAX_RUNS:
         raise UsageError(f"a study has at most {MAX_RUNS:,} runs")
@@ -86,6 +88,15 @@ def load_study(
     return Study(tuple(runs), preset, plan.wandb)
 
 
+def shipped(name: str) -> Table:
+    return tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
+
+
+def locate(path: str | Path, folder: Path) -> str:
+    """A file is recorded by its full path, so that the run repeats from any folder."""
+    return str((folder / Path(path).expanduser()).resolve())
+
+
 def merge(*layers: Table) -> Table:
     """Later layers override earlier ones, key by key."""
     merged: Table = {}
@@ -96,7 +107,7 @@ def merge(*layers: Table) -> Table:
     return merged
 
 
-def validate(model: type[Model], data: Table, kind: type[RunConfig] = RunConfig) -> Model:
+def validate(model: type[Model], data: Table, kind: type[Run] = RunConfig) -> Model:
     """The model, or a UsageError of one line about its first fault."""
     try:
         return model.model_validate(data)
@@ -105,7 +116,7 @@ def validate(model: type[Model], data: Table, kind: type[RunConfig] = RunConfig)
     name = ".".join(part for part in error["loc"] if isinstance(part, str))
     message = error["msg"].removeprefix("Value error, ")
     if error["type"] == "extra_forbidden":
-        known = [*flatten(kind().model_dump()), *kind.model_fields, *Plan.model_fields]
+        known = [*flatten(kind.model_construct().model_dump()), *kind.model_fields, *Plan.model_fields]
         raise UsageError(f"unknown setting {name!r}{_suggest(name, known)}")
     if error["type"] == "model_type":
         message = f"expected a table, written [{name}]"
@@ -114,7 +125,7 @@ def validate(model: type[Model], data: Table, kind: type[RunConfig] = RunConfig)
     raise UsageError(f"{name} = {error['input']!r:.80}: {message[0].lower()}{message[1:]}")
 
 
-def _read_config(path: Path) -> Table:
+def read_config(path: Path) -> Table:
     """A study file, or a run's own config.toml, whose arm and seed become a study of one."""
     written = _normalise(read_toml(path), path)
     if not written:
@@ -138,14 +149,16 @@ def _read_config(path: Path) -> Table:
 
 
 def _normalise(table: Table, path: Path, arm_names: bool = False) -> Table:
-    """Keys as flags spell them, or in another letter case, mean the same. Loss files lie beside the config."""
+    """Keys as flags spell them, or in another letter case, mean the same. Paths start at the config."""
     normal: Table = {}
     for key, value in table.items():
         name = key.lower() if arm_names else key.lower().replace("-", "_")
         if name in normal:
             raise UsageError(f"{path} sets {name} twice")
         if name == "loss" and isinstance(value, str):
-            value = _locate(value, path.parent)
+            value = _locate_loss(value, path.parent)
+        if name == "init_from" and isinstance(value, str):
+            value = locate(value, path.parent)
         nested = isinstance(value, dict) and name != "loss_options"
         normal[name] = _normalise(value, path, name in ("define", "seed_counts")) if nested else value
     return normal
@@ -158,7 +171,7 @@ def _arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> t
         name = (name or loss.rpartition(":")[2]).lower()
         if name in ARMS:
             raise UsageError(f"{name!r} is a built-in arm; give your loss another name, as NAME={loss}")
-        return name, {"agent": {"loss": _locate(loss, Path())}}
+        return name, {"agent": {"loss": _locate_loss(loss, Path())}}
     name = spelled.lower()
     if name in defined and name not in seen:
         changes = dict(defined[name])
@@ -181,12 +194,11 @@ def _sized(run: Table, plan: Plan) -> Table:
     return merge({"ppo": {"minibatches": max(1, num_envs // plan.minibatch_size)}}, run)
 
 
-def _locate(loss: str, folder: Path) -> str:
-    """A loss in a file is recorded by its full path, so that the run repeats from any folder."""
+def _locate_loss(loss: str, folder: Path) -> str:
     if loss.lower() in LOSSES:
         return loss.lower()
     source, _, name = loss.rpartition(":")
-    return f"{(folder / Path(source).expanduser()).resolve()}:{name}" if source.endswith(".py") else loss
+    return f"{locate(source, folder)}:{name}" if source.endswith(".py") else loss
 
 
 def _take(table: Table, keys: Any) -> Table:

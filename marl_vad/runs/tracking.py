@@ -4,14 +4,14 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from marl_vad.runs.config import RunConfig
+from marl_vad.runs.config import Run
 from marl_vad.runs.study import WandbMode
 
 
 class Tracker:
     """One wandb run per seed, in one group per arm."""
 
-    def __init__(self, mode: WandbMode, folder: Path, config: RunConfig, resume_id: str | None) -> None:
+    def __init__(self, mode: WandbMode, folder: Path, config: Run, resume_id: str | None) -> None:
         self._run: Any = None
         self.id = resume_id
         if mode == "disabled":

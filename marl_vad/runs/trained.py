@@ -35,7 +35,7 @@ class TrainedRun:
         """With `num_agents`, the team plays among that many: new teammates are copies of the trained ones."""
         logging.getLogger("absl").setLevel(logging.ERROR)
         folder = RunFolder(Path(path))
-        trained = folder.playable()
+        trained = folder.playable(RunConfig)
         self.config = trained if num_agents in (None, trained.agent_count) else _resized(trained, num_agents)
         checkpoints = Checkpoints(folder.checkpoints, read_only=True)
         self.env_steps, stored = checkpoints.latest or 0, checkpoints.load()

@@ -12,7 +12,8 @@ import jax
 import numpy as np
 from jax.sharding import Mesh
 
-from marl_vad.runs.config import LOSSES, RunConfig
+from marl_vad.runs.config import Run, RunConfig
+from marl_vad.runs.discovery.reuse import pretrained_encoder
 from marl_vad.runs.job import Failures, Job, LaunchConfig
 from marl_vad.runs.journal import Diverged, Journal
 from marl_vad.runs.losses import check_loss, make_loss
@@ -33,10 +34,10 @@ _latest: dict[str, Stepper] = {}
 """The last arm's compiled code, which its next seed reuses."""
 
 
-def survey(runs: Sequence[RunConfig], launch: LaunchConfig) -> str:
+def survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
     """Refuse what only JAX can find wrong, before anything is written. Returns the backend's name."""
     for config in {config.arm: config for config in runs}.values():
-        if config.agent.loss not in LOSSES:
+        if isinstance(config, RunConfig) and config.has_own_loss:
             check_loss(config)
     if launch.launcher == "local":
         choose_execution(launch)
@@ -58,6 +59,7 @@ def make_stepper(job: Job) -> Stepper:
     if key not in _latest:
         execution = choose_execution(job.launch)
         if job.factory is None:
+            assert isinstance(config, RunConfig)  # any other kind comes with its factory
             algorithm = IPPO(config, config.agent.observes, make_loss(config), execution, config.decodes_images)
         else:
             algorithm = job.factory(config)
@@ -112,6 +114,10 @@ class Cohort:
         with self._timing("compile_seconds"):
             stepper = make_stepper(self.job)
             fresh = {journal: stepper.algorithm.init(np.uint32(journal.config.seed)) for journal in self.states}
+        for journal in fresh:
+            if not journal.resumes and (pretrained := pretrained_encoder(self.config)):
+                fresh[journal] = fresh[journal].with_encoder(pretrained.params)
+                journal.note(frames_watched=pretrained.frames)
         self.states = {journal: journal.begin(state) for journal, state in fresh.items()}
         first = next(iter(self.states))
         done, saved_at = first.updates, time.monotonic()

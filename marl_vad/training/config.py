@@ -102,3 +102,18 @@ class TrainConfig(WorldConfig):
             raise ValueError("policy.own_actions needs discrete actions")
         for agent in self.pixel_agents:
             check_frames_serve(self.env, self.agent_count, agent)
+
+
+class WatchConfig(Settings):
+    """Training on video."""
+
+    updates: Annotated[int, Field(ge=1, le=10**8)] = 1600
+    """Gradient steps."""
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
+    """Clips of 16 frames in each."""
+    learning_rate: Positive = 1e-2
+    """Adam's rate at the start. It falls linearly to 0."""
+    encoder_rate: Weight = 0.01
+    """The encoder's rate, as a multiple of that."""
+    max_grad_norm: Positive = 1.0
+    """The encoder, the context and the loss's own models are each clipped to this on their own."""

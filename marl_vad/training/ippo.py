@@ -30,6 +30,15 @@ class TrainState:
     learners: dict[str, LearnerState]
     """By the name of the agent that owns the parameters."""
 
+    def with_encoder(self, params: Any) -> "TrainState":
+        """This state with these parameters in every encoder, moving averages included."""
+
+        def swap(parts: dict[str, Any] | None) -> Any:
+            return parts | {"encoder": jax.tree.map(jnp.array, params)} if parts and "encoder" in parts else parts
+
+        learners = {name: LearnerState(swap(x.params), x.optimiser, swap(x.slow)) for name, x in self.learners.items()}
+        return TrainState(self.seed, self.updates, learners)
+
 
 def stream(seed: Array | int, purpose: int) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(seed), purpose)

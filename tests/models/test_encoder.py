@@ -85,3 +85,16 @@ def test_the_readout_ignores_the_order_and_number_of_slots():
 def test_a_wrong_shape_names_the_axes(arguments, axes):
     with pytest.raises(ValueError, match=axes):
         jax.eval_shape(SlotEncoder().init, KEY, *arguments)
+
+
+@pytest.mark.parametrize("grain", [1, 2])
+def test_with_a_reach_each_thing_has_one_slot_while_it_is_there(grain):
+    away, path = [5.0, 5.0], [[-0.5 + 0.05 * step, 0.3] for step in range(3)]
+    frames = video([away, away, *path, away])
+    encoder = SlotEncoder(EncoderConfig(num_slots=6, reach=0.18, grain=grain))
+    slots = np.asarray(jax.jit(lambda frames: encoder.init_with_output(KEY, frames)[0])(frames))[:, 0]
+    used = slots[..., 0] < 1
+    assert used.sum(-1).tolist() == [2, 2, 3, 3, 3, 2]
+    (newcomer,) = np.flatnonzero(used[2] & ~used[1])
+    assert slots[2:5, newcomer, :2] == pytest.approx(np.array(path), abs=0.005)
+    assert slots[2:5, newcomer, 2] == pytest.approx([0, 0.8, 0.8], abs=0.1)

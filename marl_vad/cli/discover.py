@@ -1,0 +1,88 @@
+"""`discover`, and the commands that measure its runs."""
+
+import argparse
+import importlib
+import json
+from collections.abc import Callable
+from pathlib import Path
+from typing import Any
+
+from marl_vad.cli.flags import add_flags, given
+from marl_vad.cli.train import show_failures
+from marl_vad.envs.video.catalogue import CATALOGUE
+from marl_vad.runs.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
+from marl_vad.runs.folder import RunFolder
+from marl_vad.runs.job import LaunchConfig
+from marl_vad.runs.study import Study, merge, validate
+
+QUIET = argparse.SUPPRESS
+
+
+def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
+    find = add("discover", "find the agents in video, and their actions", _discover)
+    find.add_argument("--world", dest="run.world", metavar="W", default=QUIET, help=", ".join(CATALOGUE))
+    clips = "your own clips: movies, GIFs or folders of images"
+    find.add_argument("--video", nargs="+", dest="run.video.files", metavar="PATH", default=QUIET, help=clips)
+    models = {"metavar": "{" + ",".join(MODELS) + "}", "help": "[vad]"}
+    find.add_argument("--model", nargs="+", dest="run.arms", default=QUIET, **models)  # type: ignore[arg-type]
+    _add_training_flags(find, "[0]", "[runs/discover- and the world's or the clip's name]")
+
+    for name, summary in (
+        ("probe", "linear probes for actions and goals, on runs of discover"),
+        ("mirror", "mirror scores, on runs of discover --world mpe"),
+    ):
+        own = add(name, summary, lambda arguments, name=name: _measure(name, arguments.runs, arguments.out))
+        own.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="run folders, or folders that hold them")
+        own.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first RUN]")
+
+    rational = add("rational", "train on a ball that jumps a wall, then take the wall away", _rational)
+    _add_training_flags(rational, "[0 1 2]", "[runs/discover-jump]")
+
+
+def _add_training_flags(parser: argparse.ArgumentParser, seeds: str, out: str) -> None:
+    parser.usage = "%(prog)s [options]"
+    parser.epilog = "Flags override --config, which overrides the preset. The encoder's defaults follow the scene."
+    parser.add_argument("--preset", dest="run.preset", metavar="P", default=QUIET, help=f"{', '.join(PRESETS)} [quick]")
+    parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings, or a run's config.toml")
+    parser.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=QUIET, help=seeds)
+    parser.add_argument("--out", type=Path, metavar="DIR", help=out)
+    parser.add_argument(
+        "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=QUIET, help="[disabled]"
+    )
+    skip = ("algorithm", "arm", "seed", "world", "files", "digest")
+    add_flags(parser, DiscoveryConfig, "Settings of a run.", "run", skip)
+    add_flags(parser, LaunchConfig, "Where and how runs are trained.", "launch", ("devices",))
+
+
+def _train(arguments: argparse.Namespace, settings: dict[str, Any]) -> tuple[Study[DiscoveryConfig], Path, int]:
+    study = load_discovery(arguments.config, settings)
+    launch, first = validate(LaunchConfig, given(arguments, "launch")), study.runs[0]
+    out = arguments.out or Path("runs", f"discover-{first.world or Path(first.video.files[0]).stem}")
+    from marl_vad.runs.discovery.train import discover
+
+    return study, out, show_failures(discover(study, out, launch))
+
+
+def _discover(arguments: argparse.Namespace) -> int:
+    study, out, status = _train(arguments, given(arguments, "run"))
+    for folder in (RunFolder.of(out, config) for config in study.runs):
+        if folder.finished():
+            print(f"{folder.path}: slots.png, overlay.gif and tracks.csv show what it found.")
+            if (scores := folder.path / "scores.json").exists():
+                for condition, own in json.loads(scores.read_text()).items():
+                    print(f"  {condition}: " + ", ".join(f"{name} {value:.2f}" for name, value in own.items()))
+    return status
+
+
+def _rational(arguments: argparse.Namespace) -> int:
+    usual = {} if arguments.config else {"arms": list(MODELS), "seeds": [0, 1, 2]}
+    study, out, status = _train(arguments, merge(usual, given(arguments, "run"), {"world": "jump"}))
+    if not status:
+        _measure("rational", [RunFolder.of(out, config).path for config in study.runs], out / "report")
+    return status
+
+
+def _measure(name: str, runs: list[Path], out: Path | None) -> None:
+    out = out or runs[0] / "report"
+    page = getattr(importlib.import_module(f"marl_vad.runs.discovery.{name}"), name)(runs, out)
+    print(f"{page}\n\nThe tables and figures are in {out}")

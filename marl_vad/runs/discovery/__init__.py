@@ -1,0 +1,1 @@
+"""Finding agents in video: training, and the measurements of what was found."""

@@ -1,0 +1,143 @@
+"""A stored run on video, and what its model makes of frames."""
+
+import functools
+import logging
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jaxtyping import Array, Bool, Float, Int, UInt8
+
+from marl_vad.analysis.segmentation import match_slots
+from marl_vad.envs.video.episodes import PIECE, episodes, first_held_out
+from marl_vad.envs.video.recording import Recording, true_masks
+from marl_vad.frames import as_patches
+from marl_vad.losses.vad import VAD
+from marl_vad.models.slot_attention import POSITION, in_use
+from marl_vad.runs.checkpoints import Checkpoints
+from marl_vad.runs.discovery.config import DiscoveryConfig
+from marl_vad.runs.discovery.footage import drawn, make_watcher
+from marl_vad.runs.folder import RunFolder
+from marl_vad.training.video import Watcher, first_params
+
+
+class Sight(NamedTuple):
+    """What a model makes of `T B` frames. A transition is kept with its first frame, and the last frame has none."""
+
+    slots: Float[np.ndarray, "T B K D"]
+    context: Float[np.ndarray, "T B K C"]
+    shapes: Float[np.ndarray, "T B K 5"]
+    used: Bool[np.ndarray, "T B K"]
+    masks: Int[np.ndarray, "T B 64 64"]
+    """The slot that claims most of each pixel, or -1."""
+    pairs: Bool[np.ndarray, "T-1 B K"]
+    """The transitions that the loss would count."""
+    codes: Int[np.ndarray, "T-1 B K"] | None
+    """The most likely latent action. SAVi has none."""
+    explanations: Float[np.ndarray, "T-1 B K A"] | None
+    """The log-likelihood of the transition under each latent action."""
+
+    @property
+    def features(self) -> Float[np.ndarray, "T B K D+C"]:
+        """What probes read."""
+        return np.concatenate([self.slots, self.context], -1)
+
+    @property
+    def position(self) -> Float[np.ndarray, "T B K 2"]:
+        return self.slots[..., POSITION]
+
+
+@dataclass(frozen=True)
+class Viewing:
+    """Held-out episodes of a world, what a model makes of them, and the truth."""
+
+    truth: Recording
+    masks: Int[np.ndarray, "T B 64 64"]
+    sight: Sight
+
+    @functools.cached_property
+    def matched(self) -> Int[np.ndarray, "T B E"]:
+        """Each thing's slot in each frame, by mask overlap; -1 if it has none."""
+        return match_slots(self.masks, self.sight.masks, self.truth.position.shape[-2], self.sight.used.shape[-1])
+
+    def of_things(self, values: np.ndarray) -> np.ndarray:
+        """`T B K ...` values of slots as `T B E ...` values of things; 0 for a thing without a slot."""
+        matched = self.matched[: len(values)].reshape(len(values), *self.matched.shape[1:], *[1] * (values.ndim - 3))
+        return np.take_along_axis(values, matched, 2) * (matched >= 0)
+
+
+class Discovered:
+    """The latest checkpoint of a run of `marl-vad discover`. Opening one changes nothing."""
+
+    def __init__(self, path: str | Path, trained: bool = True) -> None:
+        """If not `trained`, it has the parameters that the run started from."""
+        logging.getLogger("absl").setLevel(logging.ERROR)
+        self.folder = RunFolder(Path(path))
+        self.config = self.folder.playable(DiscoveryConfig)
+        self.watcher = make_watcher(self.config)
+        if trained:
+            self.params = jax.device_put(Checkpoints(self.folder.checkpoints, read_only=True).load()["params"])
+        else:
+            self.params = first_params(self.watcher, np.uint32(self.config.seed))
+
+    def see(self, frames: UInt8[np.ndarray, "T B 64 64 3"], previous: np.ndarray | None = None) -> Sight:
+        """`previous` is the slots of the frame before these, if they go on from one."""
+        return Sight(*jax.device_get(_see(self.watcher, self.params, frames, previous)))
+
+    def view(self, condition: str, count: int | None = None) -> Viewing:
+        assert self.config.world is not None
+        pieces, start = [], first_held_out(self.config.seed)
+        for first in range(start, start + (count or self.config.scored_episodes), PIECE):
+            truth, masks, frames = _held_out(self.config.world, condition, first)
+            pieces.append((truth, masks, self.see(frames)))
+        return Viewing(*jax.tree.map(lambda *parts: np.concatenate(parts, 1), *pieces))
+
+    def imagine(self, sight: Sight, frame: int, steps: int) -> Float[np.ndarray, "steps B K 2"]:
+        """Where the model expects each slot to go after this frame, if it sees no more."""
+        return np.asarray(_imagine(self.watcher, self.params, sight.slots[frame], sight.shapes[frame], steps))
+
+
+@functools.lru_cache(maxsize=32)
+def _held_out(world: Any, condition: str, first: int) -> tuple[Recording, np.ndarray, np.ndarray]:
+    truth = episodes(world, condition, first)
+    return jax.device_get((truth, _true_masks(truth), drawn(truth)))
+
+
+_true_masks = jax.jit(true_masks)
+
+
+@functools.partial(jax.jit, static_argnums=0)
+def _see(watcher: Watcher, params: Any, images: Array, previous: Array | None) -> Any:
+    """The fields of a `Sight`."""
+    model, encoder = watcher.bind({"params": params}), watcher.encoder.config
+    frames = as_patches(images, encoder.num_patches) if encoder.cnn == "patches" else images
+
+    def look(frames: Any, previous: Array | None) -> Any:
+        clip, shapes = model.perceive(frames, previous)
+        by_pixel = watcher.encoder.clone(config=encoder.model_copy(update={"grain": 1}))
+        masks = by_pixel.bind({"params": params["encoder"]}).labels(frames, clip.slots).astype(jnp.int8)
+        codes = explanations = None
+        if isinstance(model.loss, VAD):
+            codes, explanations = model.loss.infer(clip).mode(), jnp.moveaxis(model.loss.explanations(clip), 0, -1)
+        return clip.slots, clip.context, shapes, in_use(clip.slots), masks, clip.pairs(), codes, explanations
+
+    if encoder.cnn == "patches":
+        return look(frames, previous)
+    # A full-size CNN's activations for many episodes at once would not fit in memory.
+    apart = (
+        jax.tree.map(lambda x: jnp.moveaxis(x, 1, 0)[:, :, None], frames),
+        jax.tree.map(lambda x: x[:, None], previous),
+    )
+    return jax.tree.map(lambda x: jnp.moveaxis(x[:, :, 0], 0, 1), jax.lax.map(lambda one: look(*one), apart))
+
+
+@functools.partial(jax.jit, static_argnums=(0, 4))
+def _imagine(watcher: Watcher, params: Any, slots: Array, shapes: Array, steps: int) -> Array:
+    def step(slots: Array, _: None) -> tuple[Any, Any]:
+        after: Any = watcher.apply({"params": params}, slots, shapes, method="imagine")
+        return after, after[..., POSITION]
+
+    return jax.lax.scan(step, slots, length=steps)[1]
