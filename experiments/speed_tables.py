@@ -57,7 +57,7 @@ def speed_tables(numbers: dict[str, Any]) -> str:
         "L_VAD": parts["vad_update"] - parts["pixel_update"],
         "both teammates' updates": 2 * parts["teammate_update"],
     }
-    split["the rest: policies acting, sampling, dispatch"] = parts["whole_step"] - sum(split.values())
+    apart = sum(split.values())
     limits = [
         [
             name,
@@ -75,9 +75,10 @@ def speed_tables(numbers: dict[str, Any]) -> str:
             f"final return of {reference['final_return']:.2f}.",
             table(["Measure", "Goal", "Measured"], ratios),
             table(
-                ["A step of `vad`", "µs", "Share"],
-                [[k, f"{v:.1f}", f"{v / parts['whole_step']:.0%}"] for k, v in split.items()],
+                ["Part of a step of `vad`, timed alone", "µs", "Share"],
+                [[k, f"{v:.1f}", f"{v / apart:.0%}"] for k, v in split.items()],
             ),
+            f"The parts add up to {apart:.1f} µs, and the whole step, compiled as one, takes {parts['whole_step']:.1f}.",
             f"On one core the bare environment makes {1e6 / parts['environment']:,.0f} steps/s, and large matrices "
             f"multiply at {parts['matmul_gigaflops']:.0f} GFLOP/s. The renderer draws "
             f"{1e6 / parts['whole_frames']:,.0f} whole frames/s, or {1e6 / parts['rendering']:,.0f} as lit patches.",

@@ -19,9 +19,12 @@ MAIN_ARMS = ("state", "blind", "pixel", "vad", "vad-self")
 
 def headline() -> str:
     plain = summary("plain")
-    names = {"vad": "**L_VAD**", "recon": "Reconstruction alone", "state": "Reading state: the cap on any loss"}
+    names = {"vad": "**L_VAD**", "recon": "Reconstruction alone", "state": "Reading state (the cap on any loss)"}
     rows = [
-        [name, *(interval(plain.loc[arm], f"{window}_gain", "+.1%") for window in ("final", "early"))]
+        [
+            f"{name}, {plain.seeds[arm]} seeds",
+            *(interval(plain.loc[arm], f"{window}_gain", "+.1%") for window in ("final", "early")),
+        ]
         for arm, name in names.items()
     ]
     rows.append(["The thesis's figures for L_VAD", *(f"{THESIS_GAINS[window]:+.1%}" for window in ("final", "early"))])

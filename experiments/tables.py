@@ -12,6 +12,7 @@ from collections.abc import Callable
 from functools import partial
 from pathlib import Path
 
+import discovery_tables
 import pandas as pd
 import study_tables
 from published import REPORTS, RESULTS, ROOT, curves, difference, scores, summary
@@ -66,7 +67,8 @@ def recovery() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    **{make.__name__: make for make in (tuning, baselines, tag, latent_actions, recovery, *study_tables.TABLES)},
+    **{make.__name__: make for make in (tuning, baselines, tag, latent_actions, recovery)},
+    **{make.__name__: make for make in (*study_tables.TABLES, *discovery_tables.TABLES)},
     **{
         name: partial(lambda name: "\n\n".join(summary_tables(summary(name))), name)
         for name in REPORTS.keys() - {"tag"}
@@ -88,6 +90,7 @@ if __name__ == "__main__":
     os.chdir(RESULTS)
     for folders in REPORTS.values():
         write_report(folders)
+    discovery_tables.write_reports()
     observe(None, RESULTS / "observer")
     study_tables.draw_tracks(RESULTS / "tracks.png")
     for path in pages():

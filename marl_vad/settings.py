@@ -1,6 +1,6 @@
 """What every config class shares. Config modules never import JAX, so usage errors answer at once."""
 
-from typing import Annotated, Any, Literal, get_args, get_origin
+from typing import Annotated, Any, Literal, TypeVar, get_args, get_origin
 
 from pydantic import BaseModel, ConfigDict, Field, ValidationInfo, field_validator
 
@@ -9,6 +9,7 @@ Count = Annotated[int, Field(ge=1, le=64)]
 Weight = Annotated[float, Field(ge=0)]
 Positive = Annotated[float, Field(gt=0)]
 Fraction = Annotated[float, Field(ge=0, le=1)]
+Part = TypeVar("Part", bound="Settings")
 
 
 class UsageError(ValueError):
@@ -19,6 +20,10 @@ class Settings(BaseModel):
     """An immutable group of settings. A field's docstring is its `--help`."""
 
     model_config = ConfigDict(frozen=True, extra="forbid", use_attribute_docstrings=True, allow_inf_nan=False)
+
+    def part(self, kind: type[Part]) -> Part:
+        """The settings that a base class has, alone: runs that share them can share compiled code."""
+        return kind(**{name: getattr(self, name) for name in kind.model_fields})
 
     @field_validator("*", mode="before")
     @classmethod

@@ -13,7 +13,8 @@ from marl_vad.envs.video.catalogue import CATALOGUE
 from marl_vad.runs.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
 from marl_vad.runs.folder import RunFolder
 from marl_vad.runs.job import LaunchConfig
-from marl_vad.runs.study import Study, merge, validate
+from marl_vad.runs.layers import merge
+from marl_vad.runs.study import Study, validate
 
 QUIET = argparse.SUPPRESS
 

@@ -7,7 +7,7 @@ from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import BaseModel
 
-from marl_vad.runs.study import Table, merge
+from marl_vad.runs.layers import Table, merge
 from marl_vad.settings import UsageError
 
 

@@ -7,16 +7,16 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
 from marl_vad.envs.config import RenderConfig
-from marl_vad.envs.render import Scene, most_lit_patches, render
+from marl_vad.envs.render import BLUE, GREEN, MAGENTA, RED, YELLOW, Scene, most_lit_patches, render
 from marl_vad.envs.scenarios import SCENARIOS, check_frames_serve
 
 COLOURS = {
-    "self": (0.1, 0.3, 1.0),
-    "teammate": (1.0, 0.15, 0.15),
-    "opponent": (1.0, 0.85, 0.0),
-    "landmark": (0.1, 1.0, 0.2),
+    "self": BLUE,
+    "teammate": RED,
+    "opponent": YELLOW,
+    "landmark": GREEN,
     "goal": (1.0, 1.0, 1.0),
-    "food": (1.0, 0.1, 1.0),
+    "food": MAGENTA,
     "forest": (0.0, 0.4, 0.4),
 }
 OUT_OF_SIGHT = 4.0

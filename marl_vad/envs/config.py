@@ -42,10 +42,6 @@ class WorldConfig(Settings):
     def agent_count(self) -> int:
         return self.num_agents or self.scenario.num_agents
 
-    def world(self) -> "WorldConfig":
-        """These settings alone, without those that a subclass adds."""
-        return WorldConfig(**{name: getattr(self, name) for name in WorldConfig.model_fields})
-
     @field_validator("env", mode="before")
     @classmethod
     def _short_name(cls, value: Any) -> str:

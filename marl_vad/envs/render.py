@@ -13,6 +13,8 @@ from marl_vad.frames import PATCH, Patches, make_patches
 
 SIZE = 64
 """A frame's side, in pixels."""
+RED, GREEN, BLUE = (1.0, 0.15, 0.15), (0.1, 1.0, 0.2), (0.1, 0.3, 1.0)
+YELLOW, MAGENTA, CYAN = (1.0, 0.85, 0.0), (1.0, 0.1, 1.0), (0.0, 0.9, 0.9)
 
 
 @struct.dataclass

@@ -37,7 +37,7 @@ class World:
             options |= scenario.resize(config.agent_count)
         if not scenario.only_continuous:
             options["action_type"] = "Continuous" if config.continuous else "Discrete"
-        self.config = config.world()
+        self.config = config.part(WorldConfig)
         self.env: Any = jaxmarl.make(scenario.jaxmarl_id, **options)
         self.num_agents = len(self.env.agents)
 

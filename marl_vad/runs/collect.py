@@ -12,7 +12,8 @@ from pydantic import BaseModel
 
 from marl_vad.runs.config import ARMS, Name, RunConfig, Seed, differences
 from marl_vad.runs.folder import EVALUATIONS, RunFolder
-from marl_vad.runs.study import merge, validate
+from marl_vad.runs.layers import merge
+from marl_vad.runs.study import validate
 from marl_vad.settings import UsageError
 
 TASK = ("algorithm", "env", "num_agents", "continuous", "episode_length", "env_steps")
@@ -118,6 +119,8 @@ def _read(folder: RunFolder) -> StoredRun:
     if record.get("status") != "finished":
         raise UsageError(f"failed: {record['error']}" if "error" in record else "unfinished")
     settings = folder.settings()
+    if settings.get("algorithm") == "discover":
+        raise UsageError("it is a run on video, which has no returns; see marl-vad probe")
     identity = validate(Identity, settings | {"env_steps": record.get("env_steps")})
     try:
         curve = pd.read_csv(folder.path / EVALUATIONS, encoding="utf-8-sig").dropna(how="all").astype(float)

@@ -1,24 +1,21 @@
 """A preset, a config file and flags, resolved into the runs that they ask for."""
 
 import difflib
-import tomllib
 from collections.abc import Sequence
 from dataclasses import dataclass
-from importlib import resources
 from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, TypeVar
 
 from pydantic import BaseModel, Field, ValidationError
 
-from marl_vad.runs.config import ARMS, LOSSES, Run, RunConfig, Seed, flatten
-from marl_vad.runs.files import read_toml
+from marl_vad.runs.config import ARMS, Run, RunConfig, Seed, flatten
+from marl_vad.runs.layers import Table, locate, locate_loss, merge, read_config, shipped
 from marl_vad.settings import Settings, UsageError
 from marl_vad.training.config import Episodes
 
 PRESETS = ("smoke", "quick", "cpu", "wide", "thesis", "jaxmarl")
 MAX_RUNS = 10_000
 
-Table = dict[str, Any]
 WandbMode = Literal["disabled", "offline", "online"]
 Model = TypeVar("Model", bound=BaseModel)
 Kind = TypeVar("Kind", bound=Run)
@@ -88,25 +85,6 @@ def load_study(
     return Study(tuple(runs), preset, plan.wandb)
 
 
-def shipped(name: str) -> Table:
-    return tomllib.loads((resources.files(__package__) / "presets" / f"{name}.toml").read_text("utf-8"))
-
-
-def locate(path: str | Path, folder: Path) -> str:
-    """A file is recorded by its full path, so that the run repeats from any folder."""
-    return str((folder / Path(path).expanduser()).resolve())
-
-
-def merge(*layers: Table) -> Table:
-    """Later layers override earlier ones, key by key."""
-    merged: Table = {}
-    for layer in layers:
-        for key, value in layer.items():
-            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = merge(merged[key], value) if both_tables else value
-    return merged
-
-
 def validate(model: type[Model], data: Table, kind: type[Run] = RunConfig) -> Model:
     """The model, or a UsageError of one line about its first fault."""
     try:
@@ -125,45 +103,6 @@ def validate(model: type[Model], data: Table, kind: type[Run] = RunConfig) -> Mo
     raise UsageError(f"{name} = {error['input']!r:.80}: {message[0].lower()}{message[1:]}")
 
 
-def read_config(path: Path) -> Table:
-    """A study file, or a run's own config.toml, whose arm and seed become a study of one."""
-    written = _normalise(read_toml(path), path)
-    if not written:
-        raise UsageError(f"{path} holds no settings")
-    for one, many in (("arm", "arms"), ("seed", "seeds")):
-        if one in written and many in written:
-            raise UsageError(f"{path} has both {one} and {many}; keep one")
-    if "agent" in written:
-        if not isinstance(written.get("arm"), str):
-            raise UsageError(
-                f"{path}: [agent] describes one arm, so it needs arm = NAME, or belongs under [define.NAME]"
-            )
-        written = merge(written, {"define": {written["arm"].lower(): {"agent": written["agent"]}}})
-        del written["agent"]
-    for one, many in (("arm", "arms"), ("seed", "seeds")):
-        if one in written:
-            written[many] = written.pop(one)
-        if many in written and not isinstance(written[many], list):
-            written[many] = [written[many]]
-    return written
-
-
-def _normalise(table: Table, path: Path, arm_names: bool = False) -> Table:
-    """Keys as flags spell them, or in another letter case, mean the same. Paths start at the config."""
-    normal: Table = {}
-    for key, value in table.items():
-        name = key.lower() if arm_names else key.lower().replace("-", "_")
-        if name in normal:
-            raise UsageError(f"{path} sets {name} twice")
-        if name == "loss" and isinstance(value, str):
-            value = _locate_loss(value, path.parent)
-        if name == "init_from" and isinstance(value, str):
-            value = locate(value, path.parent)
-        nested = isinstance(value, dict) and name != "loss_options"
-        normal[name] = _normalise(value, path, name in ("define", "seed_counts")) if nested else value
-    return normal
-
-
 def _arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> tuple[str, Table]:
     """An arm's name, and what it changes in the shared settings."""
     if ":" in spelled:
@@ -171,7 +110,7 @@ def _arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> t
         name = (name or loss.rpartition(":")[2]).lower()
         if name in ARMS:
             raise UsageError(f"{name!r} is a built-in arm; give your loss another name, as NAME={loss}")
-        return name, {"agent": {"loss": _locate_loss(loss, Path())}}
+        return name, {"agent": {"loss": locate_loss(loss, Path())}}
     name = spelled.lower()
     if name in defined and name not in seen:
         changes = dict(defined[name])
@@ -192,13 +131,6 @@ def _sized(run: Table, plan: Plan) -> Table:
         return run
     num_envs = validate(_Batch, {key: run[key] for key in run if key == "num_envs"}).num_envs
     return merge({"ppo": {"minibatches": max(1, num_envs // plan.minibatch_size)}}, run)
-
-
-def _locate_loss(loss: str, folder: Path) -> str:
-    if loss.lower() in LOSSES:
-        return loss.lower()
-    source, _, name = loss.rpartition(":")
-    return f"{locate(source, folder)}:{name}" if source.endswith(".py") else loss
 
 
 def _take(table: Table, keys: Any) -> Table:

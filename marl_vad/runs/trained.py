@@ -40,8 +40,7 @@ class TrainedRun:
         checkpoints = Checkpoints(folder.checkpoints, read_only=True)
         self.env_steps, stored = checkpoints.latest or 0, checkpoints.load()
 
-        shared = {name: getattr(self.config, name) for name in TrainConfig.model_fields}
-        self.trainer, self._play = _compiled(TrainConfig(**shared), self.config.agent.observes)
+        self.trainer, self._play = _compiled(self.config.part(TrainConfig), self.config.agent.observes)
         mates = [agent for agent in range(trained.agent_count) if agent not in trained.pixel_agents]
         mates = [agent for agent in mates if f"agent_{agent}" in stored["learners"]]
         learners = {}

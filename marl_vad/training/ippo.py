@@ -9,6 +9,7 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
+from marl_vad.envs.config import WorldConfig
 from marl_vad.envs.world import make_world
 from marl_vad.losses.interface import AuxiliaryLoss
 from marl_vad.models.actor_critic import PixelAgent
@@ -56,7 +57,7 @@ class IPPO:
         convolves: bool = False,
     ) -> None:
         """`convolves` says that the loss has convolutions, which a CPU must run in a loop on the host."""
-        self.config, self.execution, self.world = config, execution, make_world(config.world())
+        self.config, self.execution, self.world = config, execution, make_world(config.part(WorldConfig))
         self.team = make_team(self.world, config, observes)
         on_cpu = jax.default_backend() == "cpu"
         heavy = observes == "pixels" and (config.encoder.cnn == "savi" or convolves)

@@ -2,8 +2,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from marl_vad.envs.render import BLUE, RED
 from marl_vad.envs.video.episodes import episodes
-from marl_vad.envs.video.recording import BLUE, RED, draw, record, true_masks
+from marl_vad.envs.video.recording import draw, record, true_masks
 
 
 def steps(recording):

@@ -9,9 +9,10 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
+from marl_vad.envs.render import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
 from marl_vad.envs.video.catalogue import LENGTH
 from marl_vad.envs.video.mpe import VIEW, revealed, steer
-from marl_vad.envs.video.recording import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW, Recording, record
+from marl_vad.envs.video.recording import Recording, record
 from marl_vad.envs.world import jaxmarl
 
 RADIUS = 0.13

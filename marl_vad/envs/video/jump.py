@@ -4,8 +4,9 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
+from marl_vad.envs.render import BLUE, GREEN, RED
 from marl_vad.envs.video.catalogue import LENGTH
-from marl_vad.envs.video.recording import BLUE, GREEN, RED, Recording, record
+from marl_vad.envs.video.recording import Recording, record
 
 GROUND, RADIUS, CLEARANCE = -0.6, 0.09, 0.2
 WAIT, FLIGHT = 1, 12

@@ -9,9 +9,10 @@ from xminigrid.core.constants import DIRECTIONS, Colors, Tiles
 from xminigrid.core.grid import room
 from xminigrid.types import AgentState
 
+from marl_vad.envs.render import BLUE, GREEN, MAGENTA, RED, YELLOW
 from marl_vad.envs.video.catalogue import LENGTH
 from marl_vad.envs.video.paths import steps_to
-from marl_vad.envs.video.recording import BLUE, GREEN, MAGENTA, RED, YELLOW, Recording, record
+from marl_vad.envs.video.recording import Recording, record
 
 SIDE, CELL = 10, 6 / 32
 """Cells across, with the walls, which aren't drawn; and a cell's side in the frame: six pixels."""

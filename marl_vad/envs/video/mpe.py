@@ -9,8 +9,9 @@ import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.envs.config import WorldConfig
+from marl_vad.envs.render import GREEN, RED
 from marl_vad.envs.video.catalogue import LENGTH
-from marl_vad.envs.video.recording import GREEN, RED, Recording, record
+from marl_vad.envs.video.recording import Recording, record
 from marl_vad.envs.world import ACTION_LAG, make_world
 
 VIEW = 1.2

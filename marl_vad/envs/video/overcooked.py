@@ -12,9 +12,10 @@ import numpy as np
 from flax.core import FrozenDict
 from jaxtyping import Array, Bool, Int, PRNGKeyArray
 
+from marl_vad.envs.render import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
 from marl_vad.envs.video.catalogue import LENGTH
 from marl_vad.envs.video.paths import steps_to
-from marl_vad.envs.video.recording import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW, Recording, record
+from marl_vad.envs.video.recording import Recording, record
 from marl_vad.envs.world import jaxmarl
 
 game = jaxmarl.environments.overcooked.overcooked

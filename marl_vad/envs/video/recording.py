@@ -9,8 +9,6 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from marl_vad.envs.render import SIZE
 from marl_vad.frames import coordinates
 
-RED, GREEN, BLUE = (1.0, 0.15, 0.15), (0.1, 1.0, 0.2), (0.1, 0.3, 1.0)
-YELLOW, MAGENTA, CYAN = (1.0, 0.85, 0.0), (1.0, 0.1, 1.0), (0.0, 0.9, 0.9)
 BACKGROUND = -1
 
 

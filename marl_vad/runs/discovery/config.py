@@ -9,7 +9,8 @@ from marl_vad.envs.video.catalogue import CATALOGUE, LENGTH, Entry, WorldName
 from marl_vad.losses.config import VADConfig
 from marl_vad.models.config import DecoderConfig, EncoderConfig, Precision
 from marl_vad.runs.config import Run, Seed
-from marl_vad.runs.study import Study, Table, WandbMode, locate, merge, read_config, shipped, validate
+from marl_vad.runs.layers import Table, locate, merge, read_config, shipped
+from marl_vad.runs.study import Study, WandbMode, validate
 from marl_vad.settings import Fraction, Settings, UsageError, Width
 from marl_vad.training.config import WatchConfig
 
@@ -65,9 +66,6 @@ class DiscoveryConfig(WatchConfig, Run):
     @property
     def decodes_images(self) -> bool:
         return self.decoder.kind == "broadcast"
-
-    def watching(self) -> WatchConfig:
-        return WatchConfig(**{name: getattr(self, name) for name in WatchConfig.model_fields})
 
     @model_validator(mode="before")
     @classmethod

@@ -18,6 +18,7 @@ from marl_vad.models.context import SlotContext
 from marl_vad.models.encoder import SlotEncoder
 from marl_vad.runs.discovery.config import DiscoveryConfig
 from marl_vad.runs.discovery.foreground import read_clips
+from marl_vad.training.config import WatchConfig
 from marl_vad.training.video import Footage, Watcher, Watching
 
 drawn = jax.jit(draw)
@@ -37,7 +38,7 @@ def make_watching(config: DiscoveryConfig) -> Watching:
         footage = _of_world(config.world, config.episodes, count)
     else:
         footage = _of_clips([lit for _, lit in read_clips(config.video)], count)
-    return Watching(make_watcher(config), config.watching(), footage)
+    return Watching(make_watcher(config), config.part(WatchConfig), footage)
 
 
 @functools.lru_cache(maxsize=1)

@@ -100,7 +100,7 @@ class Discovered:
         return np.asarray(_imagine(self.watcher, self.params, sight.slots[frame], sight.shapes[frame], steps))
 
 
-@functools.lru_cache(maxsize=32)
+@functools.lru_cache(maxsize=16)
 def _held_out(world: Any, condition: str, first: int) -> tuple[Recording, np.ndarray, np.ndarray]:
     truth = episodes(world, condition, first)
     return jax.device_get((truth, _true_masks(truth), drawn(truth)))

@@ -84,6 +84,8 @@ def test_probe_and_mirror_report_again_without_the_checkpoint(mpe, tmp_path, cap
     assert rows.strict.mean() > rows.majority.mean()
     assert run("probe", mpe, tmp_path / "bare") == 2
     assert "the same seed" in capsys.readouterr().err
+    assert run("report", mpe) == 2
+    assert "see marl-vad probe" in capsys.readouterr().err
 
 
 def test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames(mpe, tmp_path, smoke, train):

@@ -1,0 +1,86 @@
+"""The tables of docs/discovery.md."""
+
+import json
+from functools import cache
+
+import pandas as pd
+from published import RESULTS
+
+from marl_vad.analysis.intervals import mean_interval
+from marl_vad.envs.video.catalogue import CATALOGUE, CONDITIONS
+from marl_vad.runs.discovery.measured import find_runs, over_seeds
+from marl_vad.runs.discovery.mirror import mirror, mirror_results, mirror_table
+from marl_vad.runs.discovery.probe import THESIS, probe, probe_results
+from marl_vad.runs.discovery.rational import rational, rational_results, rational_table
+from marl_vad.runs.wording import bracketed, table
+
+DISCOVERY = RESULTS / "discovery"
+
+
+@cache
+def _probes() -> pd.DataFrame:
+    return probe_results([DISCOVERY])
+
+
+def found() -> str:
+    runs = find_runs([DISCOVERY], CATALOGUE)
+    scores = pd.DataFrame(
+        {"world": config.world, "model": config.arm, "seed": config.seed, "condition": condition} | own
+        for path, config in runs.items()
+        for condition, own in json.loads((path / "scores.json").read_text()).items()
+    )
+    rows = []
+    for world in CATALOGUE:
+        for condition in CONDITIONS:
+            own = scores[(scores.world == world) & (scores.condition == condition)]
+            vad, savi = own[own.model == "vad"], own[own.model == "savi"]
+            cells = [over_seeds(vad, "foreground_ari", ".3f"), over_seeds(savi, "foreground_ari", ".3f")]
+            cells += [over_seeds(vad, "agency_auroc", ".3f"), f"{vad.speed_auroc.mean():.3f}"]
+            cells += [f"{vad.acceleration_auroc.mean():.3f}"]
+            rows.append([f"`{world}`, {condition}", *cells])
+    return table(["Scenes", "ARI, VAD", "ARI, SAVi", "AUROC of agency", "Of speed", "Of acceleration"], rows)
+
+
+def _probed(protocol: str) -> str:
+    rows = []
+    for (world, target), thesis in THESIS.items():
+        for place, condition in enumerate(CONDITIONS):
+            own = _probes().query(f"world == '{world}' and target == '{target}' and condition == '{condition}'")
+            by_seed = 100 * own.pivot_table(protocol, "seed", "model")
+            theirs = [pd.Series(thesis[model][place], dtype=float).mean() for model in ("vad", "savi")]
+            rows.append(
+                [
+                    f"`{world}` {target}, {condition}",
+                    bracketed(mean_interval(by_seed.vad.to_numpy()), ".1f"),
+                    f"{by_seed.savi.mean():.1f}",
+                    bracketed(mean_interval((by_seed.vad - by_seed.savi).to_numpy()), "+.1f"),
+                    f"{by_seed.untrained.mean():.1f}",
+                    f"{100 * own.majority.mean():.1f}",
+                    " / ".join(f"{value:g}" for value in theirs),
+                ]
+            )
+    return table(["Probe", "VAD", "SAVi", "VAD − SAVi", "Untrained", "Majority", "The thesis: VAD / SAVi"], rows)
+
+
+def strict_probes() -> str:
+    return _probed("strict")
+
+
+def thesis_probes() -> str:
+    return _probed("thesis")
+
+
+def mirrored() -> str:
+    return mirror_table(mirror_results(find_runs([DISCOVERY], ["mpe"])))
+
+
+def imagined() -> str:
+    return rational_table(rational_results(find_runs([DISCOVERY], ["jump"])))
+
+
+TABLES = (found, strict_probes, thesis_probes, mirrored, imagined)
+
+
+def write_reports() -> None:
+    for write in (probe, mirror, rational):
+        write([DISCOVERY], DISCOVERY / "report")
