@@ -78,7 +78,7 @@ def speed_tables(numbers: dict[str, Any]) -> str:
                 ["Part of a step of `vad`, timed alone", "µs", "Share"],
                 [[k, f"{v:.1f}", f"{v / apart:.0%}"] for k, v in split.items()],
             ),
-            f"The parts add up to {apart:.1f} µs, and the whole step, compiled as one, takes {parts['whole_step']:.1f}.",
+            f"The parts add up to {apart:.1f} µs; the whole step, compiled as one, takes {parts['whole_step']:.1f}.",
             f"On one core the bare environment makes {1e6 / parts['environment']:,.0f} steps/s, and large matrices "
             f"multiply at {parts['matmul_gigaflops']:.0f} GFLOP/s. The renderer draws "
             f"{1e6 / parts['whole_frames']:,.0f} whole frames/s, or {1e6 / parts['rendering']:,.0f} as lit patches.",
