@@ -40,6 +40,10 @@ def in_use(slots: Slots) -> Bool[Array, "*batch K"]:
     return slots[..., 0] < IDLE / 2
 
 
+def _centres(slots: Slots) -> Float[Array, "*batch K D-2"]:
+    return jnp.concatenate([slots[..., POSITION], slots[..., FEATURES]], -1)
+
+
 class LightAttention(nn.Module):
     """Slots that compete for tokens by place and look, and move to the mean of what they win.
 
@@ -79,7 +83,7 @@ class LightAttention(nn.Module):
 
     def attend(self, slots: Slots, tokens: Tokens) -> tuple[Slots, Attention]:
         points = jnp.concatenate([tokens.position, tokens.features], -2)
-        centres = jnp.concatenate([slots[..., POSITION], slots[..., FEATURES]], -1)
+        centres = _centres(slots)
         query = centres * self._gains(centres.shape[-1]) ** 2
         # |token|² is the same for every slot, so it drops out of the softmax.
         logits = 2 * query @ points - (query * centres).sum(-1, keepdims=True)
@@ -96,20 +100,26 @@ class LightAttention(nn.Module):
 
         Two places are the same thing if they are within 1, counting `reach` or `look_reach` as 1.
         """
-        slots, attention = self.attend(slots, tokens)
-        centres = jnp.concatenate([slots[..., POSITION], slots[..., FEATURES]], -1)
         points = jnp.concatenate([tokens.position, tokens.features], -2)
         units = jnp.array([reach] * 2 + [self.look_reach] * self.config.slot_width)
+
+        def gap2(slots: Slots, counted: Bool[Array, "*batch K"]) -> Float[Array, "*batch N"]:
+            own, others = _centres(slots) / units, points / units[:, None]
+            gaps = (own**2).sum(-1, keepdims=True) - 2 * own @ others + (others**2).sum(-2, keepdims=True)
+            return jnp.where(counted[..., None], gaps, 1e4).min(-2)
+
+        newcomer = gap2(slots, in_use(slots)) > 3**2
+        slots, attention = self.attend(slots, tokens)
+        centres = _centres(slots)
         busy = in_use(slots) & ((attention * tokens.weight[..., None, :]).sum(-1) > self.least_ink)
         # The halves of a thing that is just too large lie 0.85 apart, so a slot that has been woken stays so.
         twins = (((centres[..., None, :] - centres[..., None, :, :]) / units) ** 2).sum(-1) < 0.8**2
         kept = busy & ~(jnp.tril(twins, -1) & busy[..., None, :]).any(-1)
 
-        own, all_points = centres / units, points / units[:, None]
-        gaps = (own**2).sum(-1, keepdims=True) - 2 * own @ all_points + (all_points**2).sum(-2, keepdims=True)
-        gap = jnp.where(busy[..., None], gaps, 1e4).min(-2)
-        need = jnp.where(gap > 1, tokens.weight, 0)
-        found = jnp.take_along_axis(points, need.argmax(-1)[..., None, None], -1)[..., None, :, 0]
+        need = jnp.where(gap2(slots, busy) > 1, tokens.weight, 0)
+        # A newcomer pulls the nearest slot off its own thing. It goes first, so that the slot can go back.
+        neediest = (need * jnp.where(newcomer, 64, 1)).argmax(-1)
+        found = jnp.take_along_axis(points, neediest[..., None, None], -1)[..., None, :, 0]
         spare = ~in_use(slots)  # never one that was busy a moment ago: a slot's track is one thing's
         woken = spare & (spare.cumsum(-1) == 1) & (need.sum(-1, keepdims=True) > self.least_ink)
         centres = jnp.where(kept[..., None], centres, jnp.where(woken[..., None], found, IDLE))
