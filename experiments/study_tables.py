@@ -63,7 +63,7 @@ def diagnosis() -> str:
         "Action information": ("action_information", ".2f"),
         "Shuffled": ("action_information_shuffled_max", ".2f"),
         "KL": ("aux_kl", ".2f"),
-        "Gradient over PPO's": ("gradient_ratio", ".2f"),
+        "Gradient over PPO's": ("gradient_ratio", ".3g"),
         "Their cosine": ("gradient_cosine", "+.2f"),
     }
     runs = scores("plain")

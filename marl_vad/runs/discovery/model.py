@@ -87,9 +87,10 @@ class Discovered:
         """`previous` is the slots of the frame before these, if they go on from one."""
         return Sight(*jax.device_get(_see(self.watcher, self.params, frames, previous)))
 
-    def view(self, condition: str, count: int | None = None) -> Viewing:
+    def view(self, condition: str, count: int | None = None, seed: int | None = None) -> Viewing:
+        """The run's own held-out episodes, or those of another seed."""
         assert self.config.world is not None
-        pieces, start = [], first_held_out(self.config.seed)
+        pieces, start = [], first_held_out(self.config.seed if seed is None else seed)
         for first in range(start, start + (count or self.config.scored_episodes), PIECE):
             truth, masks, frames = _held_out(self.config.world, condition, first)
             pieces.append((truth, masks, self.see(frames)))

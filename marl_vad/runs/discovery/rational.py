@@ -53,12 +53,12 @@ def rational_table(rows: pd.DataFrame) -> str:
     return table(["Scene", "Model", *(measure.capitalize() for measure in MEASURES)], lines)
 
 
-def _paths(path: Path, condition: str) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+def _paths(path: Path, condition: str, **episodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ball's imagined path `T B 2`, every thing's true one `T B E 2`, and their sizes `B E 2`."""
     from marl_vad.runs.discovery.model import Discovered
 
     model = Discovered(path)
-    viewing = model.view(condition)
+    viewing = model.view(condition, **episodes)
     sight, slot = viewing.sight, viewing.matched[SEEN, :, 0]
     imagined = np.concatenate([sight.position[SEEN, None], model.imagine(sight, SEEN, LENGTH - SEEN - 1)])
     truth = np.asarray(viewing.truth.position[SEEN:])
@@ -80,7 +80,7 @@ def _scores(path: Path) -> pd.DataFrame:
 def _examples(path: Path) -> pd.DataFrame:
     tables = []
     for condition in CONDITIONS:
-        ball, truth, size = _paths(path, condition)
+        ball, truth, size = _paths(path, condition, count=PLOTTED, seed=0)  # every seed is drawn on the same scenes
         for scene in range(PLOTTED):
             pairs = {"": ball[:, scene], "wall_size_": size[scene, 2]}
             pairs |= {f"{name}_": truth[:, scene, thing] for thing, name in enumerate(("expert", "goal", "wall"))}

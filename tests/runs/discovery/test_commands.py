@@ -100,9 +100,11 @@ def test_savi_starts_where_vad_does_and_rational_measures_it(tmp_path, train):
     vad, savi = (first_params(make_watcher(configured("jump", arm)), np.uint32(0)) for arm in ("vad", "savi"))
     for part in ("encoder", "context"):
         assert all(jax.tree.leaves(jax.tree.map(np.array_equal, vad[part], savi[part])))
-    path = train(tmp_path, configured("jump", "savi"), factory=make_watching)
-    assert run("rational", "--config", path / "config.toml", "--out", tmp_path) == 0
-    rows = pd.read_csv(tmp_path / "report/rational.csv").set_index("condition")
+    path = train(tmp_path, *(configured("jump", "savi", seeds=[seed]) for seed in (0, 1)), factory=make_watching)
+    assert run("rational", "--config", path / "config.toml", "--seeds", 0, 1, "--out", tmp_path) == 0
+    drawn = [pd.read_csv(tmp_path / f"savi/seed_{seed}/rational-paths.csv").expert_x.tolist() for seed in (0, 1)]
+    assert drawn[0] == drawn[1]  # the figure lays the seeds over each other
+    rows = pd.read_csv(tmp_path / "report/rational.csv").groupby("condition").mean(numeric_only=True)
     assert rows.expert_straightness["novel"] == pytest.approx(1) and rows.expert_straightness["familiar"] < 0.8
     assert rows.straightness.between(0, 1.001).all() and (tmp_path / "report/rational.png").exists()
 
