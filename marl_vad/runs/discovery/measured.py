@@ -2,6 +2,7 @@
 
 import itertools
 import os
+import sys
 from collections.abc import Callable, Collection, Sequence
 from pathlib import Path
 
@@ -46,6 +47,7 @@ def measured(runs: Runs, name: str, measure: Callable[[Path], pd.DataFrame]) -> 
         folder.playable(DiscoveryConfig)
         check_writable(folder.path)
     for folder in missing:
+        print(f"Measuring {folder.path}", file=sys.stderr)
         os.environ.update(LaunchConfig().environment())
         folder.replace(name, measure(folder.path).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
     tables = [pd.read_csv(path / name).assign(world=c.world, model=c.arm, seed=c.seed) for path, c in runs.items()]
