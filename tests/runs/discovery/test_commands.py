@@ -61,6 +61,15 @@ def test_a_run_that_is_cut_off_goes_on_to_the_same_files(mpe, tmp_path, train, m
         assert (resumed / name).read_bytes() == (mpe / name).read_bytes()
 
 
+def test_a_stored_run_of_format_1_opens_and_resumes(root, tmp_path, train):
+    path = shutil.copytree(root / "tests/fixtures/format_1/discover/vad/seed_0", tmp_path / "vad/seed_0")
+    logged = pd.read_csv(path / "eval.csv").loss
+    assert Discovered(path).view("familiar").sight.codes.shape == (15, 32, 6)
+    train(tmp_path, *load_discovery(path / "config.toml").runs, factory=make_watching)
+    assert json.loads((path / "run.json").read_text())["resumed_from"] == 64
+    assert pd.read_csv(path / "eval.csv").loss.tolist()[:-1] == pytest.approx(logged.tolist(), rel=0.02)
+
+
 def test_training_moves_every_part_and_lowers_the_loss(mpe):
     trained, untrained = Discovered(mpe), Discovered(mpe, trained=False)
     moved = jax.tree.map(lambda new, old: bool((new != old).any()), trained.params, untrained.params)
