@@ -55,6 +55,11 @@ class DecoderConfig(Settings):
     tied_colour: bool = False
     """A blob's colour is its slot's first three features, by which the policy starts to tell slots apart."""
 
+    def check_reads(self, encoder: EncoderConfig) -> None:
+        """Refuse an encoder whose slots this can't decode."""
+        if self.tied_colour and encoder.slot_width < 3:
+            raise ValueError("decoder.tied_colour needs an encoder.slot_width of at least 3")
+
 
 class PolicyConfig(Settings):
     """Every agent's actor and critic."""

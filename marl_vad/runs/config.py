@@ -136,8 +136,7 @@ class RunConfig(TrainConfig, Run):
             needed = self.scenario.num_entities(self.agent_count)
             if self.encoder.attention == "light" and self.encoder.num_slots < needed:
                 raise ValueError(f"encoder.num_slots must be at least {needed} for {self.agent_count} agents")
-            if self.decoder.tied_colour and self.encoder.slot_width < 3:
-                raise ValueError("decoder.tied_colour needs an encoder.slot_width of at least 3")
+            self.decoder.check_reads(self.encoder)
         return self
 
     @model_validator(mode="after")

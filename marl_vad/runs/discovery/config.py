@@ -85,8 +85,7 @@ class DiscoveryConfig(WatchConfig, Run):
             raise ValueError("say what to watch with one of --world and --video")
         if self.vad.latent != "discrete":
             raise ValueError("discover needs discrete latent actions")
-        if self.decoder.tied_colour and self.encoder.slot_width < 3:
-            raise ValueError("decoder.tied_colour needs an encoder.slot_width of at least 3")
+        self.decoder.check_reads(self.encoder)
         return self
 
 

@@ -3,6 +3,7 @@
 import json
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 from jaxtyping import UInt8
@@ -36,10 +37,9 @@ def _of_world(model: Discovered) -> tuple[list[Reel], list[pd.DataFrame]]:
     for condition in CONDITIONS:
         viewing = model.view(condition)
         scores[condition] = {name: round(value, 6) for name, value in finding_scores(viewing).items()}
-        first = model.view(condition, PIECE)
-        frames, sight = np.asarray(drawn(first.truth)), first.sight
+        frames, sight = np.asarray(drawn(jax.tree.map(lambda x: x[:, :PIECE], viewing.truth))), viewing.sight
         for episode in range(SHOWN):
-            length = int(first.truth.real[:, episode].sum())
+            length = int(viewing.truth.real[:, episode].sum())
             table = _tracks(sight, episode, length)
             tables.append(table.assign(clip=f"{condition} {episode + 1}")[["clip", *table]])
             reels.append(Reel(condition, frames[:length, episode], sight.masks[:length, episode], table))
