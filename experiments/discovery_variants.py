@@ -15,6 +15,7 @@ from marl_vad.cli.main import main
 SEEDS = "--seeds 0 1 2 3 4"
 BOTH = "--model vad savi"
 DENSE = f"discover {BOTH} --encoder.kind slots --updates 800 --episodes 256"
+GROUPING = "--encoder.grouping learned"
 GOALS = f"discover {BOTH} --goals --horizon 8"
 CONTINUOUS = "--vad.latent gaussian"
 SEES_THE_WALL = "--context sum --vad.forward-context"
@@ -29,6 +30,8 @@ VARIANTS = {
     "dense/minigrid": f"{DENSE} --world minigrid --scenery walls",
     "dense/overcooked": f"{DENSE} --world overcooked --scenery walls",
     "dense/balls": f"{DENSE} --world balls --scenery texture",
+    "grouping/mpe": f"{DENSE} {GROUPING} --world mpe",
+    "grouping/textured": f"{DENSE} {GROUPING} --world mpe --scenery texture",
 }
 STARTS = {
     "from-textured": ("textured", ("pixel", "vad"), ""),

@@ -9,7 +9,7 @@ _SLOT_ENCODER_ONLY = tuple(
     f"encoder.{name}"
     for name in (
         *("cnn", "attention", "update", "flatten", "first_iterations", "iterations"),
-        *("num_patches", "grain", "reach"),
+        *("num_patches", "grain", "grouping", "reach"),
     )
 )
 _NEEDS_CONTEXT = ("vad.forward_context",)

@@ -148,7 +148,7 @@ def load_discovery(config: Path | None = None, settings: Table | None = None) ->
     plan = validate(_Plan, {name: asked.pop(name) for name in _Plan.model_fields if name in asked})
     presets = shipped("discover")
     encoder = asked.get("encoder")
-    is_dense = isinstance(encoder, dict) and str(encoder.get("kind")).strip().lower() == "slots"
+    chosen = {name: str(value).strip().lower() for name, value in encoder.items()} if isinstance(encoder, dict) else {}
     runs = []
     for arm in dict.fromkeys(arm.strip().lower() for arm in plan.arms):
         if arm not in MODELS:
@@ -157,7 +157,8 @@ def load_discovery(config: Path | None = None, settings: Table | None = None) ->
             presets["all"],
             presets[arm],
             presets[plan.preset],
-            presets["slots"] if is_dense else {},
+            presets["slots"] if chosen.get("kind") == "slots" else {},
+            presets["learned"] if chosen.get("grouping") == "learned" else {},
             asked,
             {"arm": arm},
         )

@@ -47,7 +47,9 @@ class EncoderConfig(Settings):
     """How many patches the slots attend to: with cells, those likeliest to hold a thing; otherwise the
     brightest of a whole frame, though training keeps every lit one."""
     grain: Literal[1, 2, 4] = 4
-    """Slots attend to squares of this many pixels across. Below 4, the patch CNN reads only their colour."""
+    """Slots attend to squares of this many pixels across. Below 4, a square is described by its colour."""
+    grouping: Literal["fixed", "learned"] = "fixed"
+    """How much place and look count when light slots share out the cells. learned is for discover."""
     reach: Positive | None = None
     """More than the radius of any one thing, where a frame spans 2. With it, a light slot idles until some
     thing needs it, so the scene may hold fewer things than there are slots, and things may come and go."""
@@ -93,8 +95,10 @@ class EncoderConfig(Settings):
             raise ValueError("flatten is for plain slots only: light ones come in any order")
         if self.kind == "slots" and self.cnn != "cells":
             raise ValueError('the slots encoder has cnn = "cells"; for another, start from kind = "light"')
-        if self.cnn == "cells" and (self.grain != 4 or self.slot_width < 3):
-            raise ValueError('cnn = "cells" needs a grain of 4, and a slot_width of at least 3')
+        if self.cnn == "cells" and (self.grain == 1 or self.slot_width < 3):
+            raise ValueError('cnn = "cells" needs a grain of 2 or 4, and a slot_width of at least 3')
+        if self.grouping == "learned" and not (self.tracks and self.cnn == "cells"):
+            raise ValueError("learned grouping needs light slots on cells; add --encoder.kind slots")
         return self
 
 

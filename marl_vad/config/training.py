@@ -137,6 +137,8 @@ class TrainConfig(WorldConfig):
             raise ValueError("policy.own_actions needs discrete actions")
         if self.policy.own_actions and self.encoder.kind == "cnn":
             raise ValueError(OWN_ACTIONS_NEED_SLOTS)
+        if self.encoder.grouping == "learned":
+            raise ValueError("only discover learns the grouping; --init-from takes such a run's CNN without this flag")
         if self.encoder.reads_lit_patches and not self.render.on_black:
             raise ValueError("the light and plain encoders need a black background; add --encoder.kind slots")
         for agent in self.pixel_agents:

@@ -21,6 +21,7 @@ from marl_vad.encoders.interface import Representation
 from marl_vad.encoders.slot_attention import FEATURES, IDLE, VELOCITY, Slots, in_use, join, moved
 from marl_vad.encoders.slot_encoder import SlotEncoder
 from marl_vad.losses.foresight import Foresight
+from marl_vad.losses.grouping import GROUPING_WEIGHT, grouping_error
 from marl_vad.losses.interface import Clip, LossOutput, Scalar, masked_mean
 from marl_vad.losses.rivals import NextFrame
 from marl_vad.losses.vad import VAD
@@ -75,6 +76,10 @@ class VideoModel(nn.Module):
         clip, looks = self.perceive(frames, None, places)
         loss, terms = self.loss(clip, key, progress)
         added = {} if self.foresight is None else {"foresight": self.foresight(clip)}
+        if self.encoder.config.grouping == "learned":
+            assert clip.representation is not None
+            claims = self.encoder.claims(clip.representation.cells, clip.slots)
+            added["grouping"] = GROUPING_WEIGHT * grouping_error(*claims)
         if self.goals is not None:
             added["surprise"] = masked_mean(self.goals(stop_gradient(clip.slots), looks, clip.real())[1], clip.pairs())
         return sum(added.values(), loss), terms | added

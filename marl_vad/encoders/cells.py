@@ -19,6 +19,11 @@ FIRST_PRESENCE_LOGIT = -2.0
 FAINTEST = 0.02
 """So much of a patch's presence is ignored: a sigmoid never reaches 0, and most of a frame is background."""
 
+Squares = tuple[
+    Float[Array, "*batch C M"], Float[Array, "*batch 2 M"], Float[Array, "*batch M"], Float[Array, "*batch 3 M"]
+]
+"""Their look, position, weight and colour."""
+
 
 @struct.dataclass
 class Cells:
@@ -83,16 +88,23 @@ class CellCNN(nn.Module):
         self, frames: Frames, cells: Cells
     ) -> tuple[Float[Array, "*batch C 16*n"], Float[Array, "*batch 2 16*n"], Float[Array, "*batch 16*n"]]:
         """The look, position and weight of each pixel of the best patches, by its place in its patch and by patch."""
-        index, (height, width) = cells.index, cells.shape
-        row, column = np.indices((PATCH, PATCH)).reshape(2, -1, 1)
-        colour = jnp.take_along_axis(as_planes(frames), index[..., None, None, :], -1)
-        behind = jnp.take_along_axis(blur(_mean_of_four(cells.pixels), cells.shape), index[..., None, :], -1)
-        look = self._describe(colour.reshape(*index.shape[:-1], 3, -1), jnp.tile(behind, PATCH**2))
-        top, left = jnp.divmod(index[..., None, :], width // PATCH)
-        x, y = (left * PATCH + column + 0.5) * (2 / width) - 1, 1 - (top * PATCH + row + 0.5) * (2 / height)
-        presence = nn.sigmoid(self._find((colour - behind[..., None, :]).reshape(*index.shape[:-1], 12, -1)))
-        weight = nn.relu(presence - FAINTEST).reshape(*index.shape[:-1], -1) / PATCH**2
-        return look, jnp.stack([x, y], -3).reshape(*index.shape[:-1], 2, -1), weight
+        colour, behind = jnp.take_along_axis(as_planes(frames), cells.index[..., None, None, :], -1), _behind(cells)
+        logits = self._find((colour - behind[..., None, :]).reshape(*cells.batch_shape, 12, -1))
+        return self._by_square(cells, colour, logits, 1)[:3]
+
+    def by_cell(self, cells: Cells) -> Squares:
+        """The same of each of their cells, and its colour."""
+        colour = jnp.take_along_axis(cells.pixels, cells.index[..., None, None, :], -1)
+        return self._by_square(cells, colour, jnp.take_along_axis(cells.logits, cells.index[..., None, :], -1), CELL)
+
+    def _by_square(self, cells: Cells, colour: Float[Array, "*batch 3 S n"], logits: Array, side: int) -> Squares:
+        (height, width), batch, count = cells.shape, cells.batch_shape, (PATCH // side) ** 2
+        row, column = (np.indices((PATCH // side,) * 2).reshape(2, -1, 1) + 0.5) * side
+        top, left = jnp.divmod(cells.index[..., None, :], width // PATCH)
+        x, y = (left * PATCH + column) * (2 / width) - 1, 1 - (top * PATCH + row) * (2 / height)
+        colour, position = colour.reshape(*batch, 3, -1), jnp.stack([x, y], -3).reshape(*batch, 2, -1)
+        weight = nn.relu(nn.sigmoid(logits) - FAINTEST).reshape(*batch, -1) / count
+        return self._describe(colour, jnp.tile(_behind(cells), count)), position, weight, colour
 
     def _find(self, contrast: Float[Array, "*batch 12 N"]) -> Float[Array, "*batch 4 N"]:
         return self.presence(nn.relu(self.contrast(CONTRAST_GAIN * contrast))) + FIRST_PRESENCE_LOGIT
@@ -101,6 +113,11 @@ class CellCNN(nn.Module):
         self, colour: Float[Array, "*batch 3 n"], behind: Float[Array, "*batch 3 n"]
     ) -> Float[Array, "*batch C n"]:
         return self.look(nn.relu(self.colour(jnp.concatenate([CONTRAST_GAIN * (colour - behind), 2 * colour - 1], -2))))
+
+
+def _behind(cells: Cells) -> Float[Array, "*batch 3 n"]:
+    """The colour around each of the best patches."""
+    return jnp.take_along_axis(blur(_mean_of_four(cells.pixels), cells.shape), cells.index[..., None, :], -1)
 
 
 def _cell_colours(frames: Frames) -> Float[Array, "*batch 3 4 N"]:

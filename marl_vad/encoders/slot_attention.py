@@ -4,6 +4,9 @@ Each has `prepare` (work on tokens that needs no slots), `start` (slots before a
 (slots carried to the next frame) and `attend` (one iteration). The encoder fills in the velocity.
 """
 
+from dataclasses import replace
+from typing import Any
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -18,6 +21,8 @@ VELOCITY_SCALE = 16.0
 
 IDLE = 8.0
 """Where a slot waits while no thing needs it: far outside the frame."""
+LOG_GAIN_RATE = 4.0
+"""Lets a learned gain grow tenfold within a hundred steps."""
 
 Slots = Float[Array, "*batch K D"]
 Attention = Float[Array, "*batch K N"]
@@ -47,7 +52,8 @@ def _centres(slots: Slots) -> Float[Array, "*batch K D-2"]:
 class LightAttention(nn.Module):
     """Slots that compete for tokens by place and look, and move to the mean of what they win.
 
-    The logit is -|token - slot|² in a space of scaled positions and unit-length features.
+    The logit is -|token - slot|² in a space of scaled positions and unit-length features. With learned
+    grouping both scales start at 1, where slots blur into one, and the fields for them aren't read.
     """
 
     config: EncoderConfig
@@ -60,9 +66,13 @@ class LightAttention(nn.Module):
     least_ink: float = 0.1
     """Less ink than this, about two pixels' worth, is no thing."""
 
+    def setup(self) -> None:
+        if self.config.grouping == "learned":
+            self.log_gains = self.param("log_gains", nn.initializers.zeros, (2,))
+
     def prepare(self, tokens: Tokens) -> Tokens:
         length = jnp.sqrt((tokens.features**2).sum(-2, keepdims=True) + 1e-6)
-        return Tokens(tokens.features / length, tokens.position, tokens.weight)
+        return replace(tokens, features=tokens.features / length)
 
     def start(self, tokens: Tokens) -> Slots:
         """Start at tokens that are bright and far from those already chosen."""
@@ -126,7 +136,10 @@ class LightAttention(nn.Module):
         return join(centres[..., :2], centres[..., 2:] * (kept | woken)[..., None])
 
     def _gains(self, width: int) -> Float[Array, " width"]:
-        return jnp.array([self.position_gain] * 2 + [self.feature_gain] * (width - 2))
+        gains: Any = (self.position_gain, self.feature_gain)
+        if self.config.grouping == "learned":
+            gains = jnp.exp(LOG_GAIN_RATE * self.log_gains)
+        return jnp.array([gains[0]] * 2 + [gains[1]] * (width - 2))
 
 
 class Gate(nn.Module):

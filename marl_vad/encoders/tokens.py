@@ -7,7 +7,7 @@ from flax import struct
 from jaxtyping import Array, Float, PRNGKeyArray
 
 from marl_vad.config.networks import EncoderConfig, Precision
-from marl_vad.encoders.cells import CellCNN, Cells
+from marl_vad.encoders.cells import CELL, CellCNN, Cells
 from marl_vad.rendering.frames import PATCH, Frames, as_images, as_patches, batch_shape, coordinates, measure_ink
 
 
@@ -19,6 +19,8 @@ class Tokens:
     position: Float[Array, "*batch 2 N"]
     weight: Float[Array, "*batch N"]
     """How much each place counts."""
+    colour: Float[Array, "*batch 3 N"] | None = None
+    """Only of cells."""
 
 
 class CellTokens(nn.Module):
@@ -34,7 +36,9 @@ class CellTokens(nn.Module):
         cells = frames if isinstance(frames, Cells) else self.cells(frames)
         if self.config.grain == 1 and not isinstance(frames, Cells):
             return Tokens(*self.cells.by_pixel(frames, cells))
-        return Tokens(cells.look, cells.position, cells.weight)
+        if self.config.grain == CELL:
+            return Tokens(*self.cells.by_cell(cells))
+        return Tokens(cells.look, cells.position, cells.weight, cells.colour)
 
 
 class PatchCNN(nn.Module):

@@ -38,4 +38,7 @@ def pretrained_encoder(config: Run) -> Pretrained | None:
     if (folder := check_reusable(config)) is None:
         return None
     checkpoints = Checkpoints(folder.checkpoints, read_only=True)
-    return Pretrained(checkpoints.load()["params"]["encoder"], checkpoints.latest or 0)
+    params = checkpoints.load()["params"]["encoder"]
+    if folder.playable(DiscoveryConfig).encoder.grouping == "learned":  # an agent's is fixed
+        del params["attention"]
+    return Pretrained(params, checkpoints.latest or 0)

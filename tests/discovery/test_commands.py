@@ -9,7 +9,7 @@ import pytest
 import tomli_w
 from PIL import Image, ImageDraw
 
-from marl_vad import Discovered, TrainedRun, UsageError, load_study, train_study, write_report
+from marl_vad import Discovered, SlotEncoder, TrainedRun, UsageError, load_study, train_study, write_report
 from marl_vad.cli.main import main
 from marl_vad.config.discovery import load_discovery
 from marl_vad.discovery.clips import read_clips
@@ -113,14 +113,17 @@ def test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames(
 
 
 def test_dense_slots_learn_a_textured_world_and_start_a_task_of_the_suite(tmp_path, train):
-    settings = {"scenery": "texture", "encoder": {"kind": "slots"}, "updates": 200, "goals": True, "horizon": 2}
+    encoder = {"kind": "slots", "grouping": "learned"}
+    settings = {"scenery": "texture", "encoder": encoder, "updates": 200, "goals": True, "horizon": 2}
     path = train(tmp_path, configured("mpe", **settings), factory=make_video_trainer)
     before, after = (Discovered(path, trained).view("familiar") for trained in (False, True))
-    assert mask_score(after) > mask_score(before) + 0.1
+    assert mask_score(before) < 0.3 and mask_score(after) > 0.6
     assert after.perception.features.shape[-1] == 8 + 48 + 6
     assert (pd.read_csv(path / "eval.csv").filter(regex="surprise|foresight").diff().sum() < 0).tolist() == [True] * 2
     (run,) = load_study(settings={"task": "textured", "arms": ["pixel"], "seeds": [0], "init_from": str(path)}).runs
-    assert pretrained_encoder(run).frames == 200 * 2 * 16
+    fresh = jax.eval_shape(SlotEncoder(run.encoder).init, jax.random.key(0), np.zeros((1, 1, 64, 64, 3)))["params"]
+    params, frames = pretrained_encoder(run)
+    assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, fresh) and frames == 200 * 2 * 16
 
 
 def test_savi_starts_where_vad_does_and_rational_measures_it(tmp_path, train):
@@ -207,6 +210,8 @@ def test_the_thesis_build_traces_on_video():
         ("discover --video a.mp4 --video.tracker slots --video.stride 2", "use video.every"),
         ("discover --video a.mp4 --video.tracker regions --preset thesis", "needs light slots"),
         ("discover --video a.mp4 --video.tracker regions --encoder.kind slots", "needs light slots"),
+        ("discover --world mpe --encoder.grouping learned", "add --encoder.kind slots"),
+        ("train --task partners --arm vad --encoder.grouping learned", "only discover learns"),
         ("discover --world mpe --encoder.kind cnn", "built-in slot encoders"),
         ("discover --video a.mp4", "No such file"),
         ("probe .", "holds no run"),

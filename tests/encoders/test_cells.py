@@ -68,3 +68,16 @@ def test_the_cells_term_teaches_random_weights_to_find_things(size, background, 
     slots, things = jax.device_get(train())
     before, after = (tracking(slots[rows], things[rows], 1, 0.04)["things_tracked"] for rows in ([0], slice(-5, None)))
     assert before < 0.6 and after > 0.9
+
+
+@pytest.mark.parametrize("grain", [1, 2])
+def test_a_fine_token_lies_where_its_square_of_the_frame_does(grain):
+    frame = np.random.default_rng(0).random((1, 8, 12, 3), np.float32)
+    encoder = SlotEncoder(EncoderConfig(kind="slots", num_patches=6).model_copy(update={"grain": grain}))
+    params = encoder.init(jax.random.key(0), frame[None])
+    tokens = encoder.apply(params, frame, encoder.empty(1), method="claims")[1]
+    column, row = np.round((1 + tokens.position[0] * np.c_[[1, -1]]) * np.c_[[6, 4]] / grain - 0.5).astype(int)
+    assert sorted(zip(row, column, strict=True)) == list(np.ndindex(8 // grain, 12 // grain))
+    if grain == 2:
+        means = frame[0].reshape(4, 2, 6, 2, 3).mean((1, 3))
+        np.testing.assert_allclose(tokens.colour[0].T, means[row, column], atol=5e-3)
