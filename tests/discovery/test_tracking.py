@@ -7,6 +7,8 @@ from marl_vad import UsageError
 from marl_vad.config.discovery import VideoConfig, load_discovery
 from marl_vad.discovery.clips import places, read_clips
 from marl_vad.discovery.footage import make_video_trainer
+from marl_vad.discovery.tracking.background import Background
+from marl_vad.discovery.tracking.regions import find_regions
 
 NOISE = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(400, 400, 3)), (3, 3, 0))
 TEXTURE = Image.fromarray((170 + 200 * NOISE).clip(0, 255).astype(np.uint8))
@@ -66,6 +68,28 @@ def test_a_head_and_its_body_are_one_thing_and_a_clock_is_none(tmp_path):
 
     clip = prepared(tmp_path, lambda t: [(30 + 5 * t, 128, 14, "black"), (30 + 5 * t, 104, 7, "black")], ground=ground)
     assert clip.tracks.frame.tolist() == list(range(40))
+
+
+def test_a_head_stays_with_its_body_beside_a_larger_thing():
+    image = Image.new("RGB", (64, 96), "white")
+    draw = ImageDraw.Draw(image)
+    draw.circle((32, 26), 12, "black")
+    draw.rectangle((24, 42, 40, 50), "black")
+    draw.rectangle((20, 53, 44, 68), "black")
+    regions = find_regions(np.asarray(image), Background(np.full((96, 64, 3), 255, np.uint8), 0.1))
+    person = (17 * 9 * 46.5 + 25 * 16 * 61) / (17 * 9 + 25 * 16)
+    assert [region.centre[1] for region in regions] == pytest.approx([26.5, person])
+
+
+def test_things_that_differ_only_in_a_mark_are_followed_when_they_change_places(tmp_path):
+    def scene(t):
+        sides = (-1, 1) if t < 20 else (1, -1)
+        return [(128 + 16 * side, 48 + 32 * abs(t % 10 - 5), 12, "red") for side in sides]
+
+    def marked(t):  # the same dot, at the top of one and at the bottom of the other
+        return scene(t) + [(x, y + shift, 3, "black") for (x, y, *_), shift in zip(scene(t), (-5, 5), strict=True)]
+
+    assert_follows(prepared(tmp_path, marked), scene, within=2)
 
 
 def test_the_scale_follows_the_size_of_things_and_the_stride_their_speed(tmp_path_factory):

@@ -1,7 +1,8 @@
-"""From each frame's regions to tracks, by place and colour."""
+"""From each frame's regions to tracks, by place, colour and marks."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
+from itertools import pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -15,6 +16,9 @@ UNSEEN, UNLIKE = 8.0, 12.0
 """What it costs, in nats, to give a track no region, which equals a miss of four spreads; and one of other colours."""
 NEW = 3.0
 """What a new track pays more, so that a thing that comes out from behind another gets its old one back."""
+MARKED, MARK_NOISE = 2.0, 10.0
+"""What a track pays more, at most, for a region whose marks suit another track better; and at how many times their
+usual change from frame to frame it pays half."""
 PATIENCE = 50
 """Frames for which a hidden thing is waited for."""
 FEWEST_FRAMES = 3
@@ -30,6 +34,8 @@ class Motion(NamedTuple):
     """The share of a step that the next one repeats: near 1 for what glides, and near 0 on a grid."""
     spread: float
     """By how many pixels that guess misses."""
+    flicker: float = np.inf
+    """How much a thing's marks change as it moves. Where things turn, it is so large that marks don't count."""
 
 
 @dataclass
@@ -81,7 +87,30 @@ def _fit_motion(tracks: list[Track], size: float) -> Motion:
     momentum = float(np.clip((before * after).sum() / ((before**2).sum() + 1e-6), 0, 1))
     moving = np.linalg.norm(after, axis=-1) > size / 10
     misses = np.linalg.norm(after - momentum * before, axis=-1)[moving]
-    return Motion(momentum, max(size / 2, float(np.quantile(misses, 0.9)) if moving.any() else 0))
+    changes = [
+        _difference(one.marks, other.marks)
+        for track in tracks
+        for one, other in pairwise(track.seen.values())
+        if one.marks is not None and other.marks is not None and np.linalg.norm(one.centre - other.centre) > size / 10
+    ]
+    flicker = 1 + float(np.quantile(changes, 0.25)) if changes else np.inf
+    return Motion(momentum, max(size / 2, float(np.quantile(misses, 0.9)) if moving.any() else 0), flicker)
+
+
+def _difference(marks: np.ndarray, others: np.ndarray) -> np.ndarray:
+    return ((marks.astype(np.float32) - others) ** 2).mean((-2, -1))
+
+
+def _misfit(tracks: list[Track], regions: Sequence[Region], flicker: float) -> Float[np.ndarray, "tracks regions"]:
+    """From 0 to 1. It is 0 for the track that suits a region best, so it only chooses among tracks."""
+    misfit = np.zeros((len(tracks), len(regions)))
+    rows = [row for row, track in enumerate(tracks) if track.look.marks is not None]
+    marks = np.array([tracks[row].look.marks for row in rows])
+    for column, region in enumerate(regions):
+        if rows and region.marks is not None:
+            odds = (_difference(marks, region.marks) / (MARK_NOISE * flicker)) ** 2
+            misfit[rows, column] = 1 / (1 + odds.min()) - 1 / (1 + odds)
+    return misfit
 
 
 def _follow(frames: Sequence[Sequence[Region]], motion: Motion, first: list[Track]) -> list[Track]:
@@ -136,5 +165,6 @@ def _match(
     colours = np.array(left or [region.histogram for region in regions])
     shown = np.minimum(own[:, None], colours).sum(-1) / np.maximum(own.sum(-1)[:, None], 0 if left else colours.sum(-1))
     cost = travel + UNLIKE * (1 - shown) ** 2 + [[NEW * (track.alone < FEWEST_FRAMES)] for track in tracks]
+    cost += MARKED * _misfit(tracks, regions, motion.flicker)
     cost = np.where(shown > LEAST_SHOWN, cost, UNSEEN).clip(max=UNSEEN)
     return [pair for pair in zip(*linear_sum_assignment(cost), strict=True) if cost[pair] < UNSEEN]

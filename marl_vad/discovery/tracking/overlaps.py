@@ -33,7 +33,7 @@ def divide(region: Region, things: Sequence[Region], spread: float) -> list[Regi
         if gain[best] > LEAST_SHOWN:
             under = thing.pixel_at(region.offsets - places[best])
             explained = np.maximum(explained, _likeness(thing.colours[under], region.colours) * (under >= 0))
-            found.append(replace(thing, centre=region.centre + places[best]))
+            found.append(replace(thing, centre=region.centre + places[best], marks=None))
     return found
 
 

@@ -7,6 +7,7 @@ from dataclasses import dataclass
 import numpy as np
 from jaxtyping import Float, Int, UInt8
 from scipy import ndimage
+from scipy.special import softmax
 
 from marl_vad.discovery.tracking.background import FEWEST_PIXELS, Background, widened
 from marl_vad.discovery.video import Picture
@@ -17,6 +18,8 @@ PART, PART_GAP = 2 / 3, 0.15
 """A region is part of another, as a head of a body, with at most this share of its area and this gap for its size."""
 LEVELS = 5
 """Of each channel, in a histogram of colours."""
+MARKS, MARKS_SPAN = 24, 1.2
+"""A region's marks are a picture of this many pixels across, which spans the root of its area times the second."""
 
 
 @dataclass(frozen=True)
@@ -28,6 +31,8 @@ class Region:
     colours: UInt8[np.ndarray, "N 3"]
     spacing: int
     """Between those pixels."""
+    marks: UInt8[np.ndarray, "M M"] | None = None
+    """It and its surroundings in grey, centred on it. Unlike a histogram, this tells a 1 from a 2."""
 
     @property
     def area(self) -> int:
@@ -66,18 +71,30 @@ def find_regions(picture: Picture, background: Background) -> list[Region]:
             places, spacing = np.stack([columns, rows], -1), math.ceil((len(rows) / KEPT_PIXELS) ** 0.5)
             kept, centre = ~((places - places[0]) % spacing).any(-1), places.mean(0)
             offsets = (places[kept] - centre).astype(np.float32)
-            regions.append(Region(centre + 0.5, offsets, picture[rows[kept], columns[kept]], spacing))
+            marks = _marks(picture, centre + 0.5, MARKS_SPAN * len(rows) ** 0.5)
+            regions.append(Region(centre + 0.5, offsets, picture[rows[kept], columns[kept]], spacing, marks))
     return regions
 
 
+def _marks(picture: Picture, centre: Float[np.ndarray, " 2"], span: float) -> UInt8[np.ndarray, "M M"]:
+    """Each is a Gaussian mean, so that a move by part of a pixel changes little."""
+    places = centre[:, None] + span * np.linspace(-0.5, 0.5, MARKS)
+    spread, near = max(0.8, span / MARKS / 2), []
+    for own, length in zip(places, picture.shape[1::-1], strict=True):
+        pixels = np.arange(int(own[0] - 3 * spread) - 1, int(own[-1] + 3 * spread) + 1)
+        near.append((pixels.clip(0, length - 1), softmax(-0.5 * ((pixels + 0.5 - own[:, None]) / spread) ** 2, -1)))
+    (columns, across), (rows, down) = near
+    return (down @ picture[np.ix_(rows, columns)].mean(-1) @ across.T).round().astype(np.uint8)
+
+
 def _join_parts(labels: Int[np.ndarray, "H W"]) -> None:
-    """Things of about one size stay apart, however close they are."""
+    """A part joins the region that most of it lies near. Things of about one size stay apart, however close."""
     boxes, areas = ndimage.find_objects(labels), np.bincount(labels[labels > 0], minlength=1)
-    whole = np.arange(len(areas))
+    whole, nearest = np.arange(len(areas)), np.zeros_like(areas)
     for number in np.argsort(-areas)[: (areas >= FEWEST_PIXELS).sum()]:
         reach = 1 + max(1, round(PART_GAP * areas[number] ** 0.5))
         around = labels[widened(boxes[number - 1], reach)]
-        near = np.unique(around[ndimage.maximum_filter(around == number, 2 * reach + 1) & (around > 0)])
-        parts = near[(areas[near] <= PART * areas[number]) & (whole[near] == near)]
-        whole[parts] = whole[number]
+        near, pixels = np.unique(around[ndimage.maximum_filter(around == number, 2 * reach + 1)], return_counts=True)
+        is_part = (near > 0) & (areas[near] <= PART * areas[number]) & (pixels > nearest[near])
+        whole[near[is_part]], nearest[near[is_part]] = whole[number], pixels[is_part]
     labels[labels > 0] = whole[labels[labels > 0]]
