@@ -26,6 +26,9 @@ IS = {
     "vad": "pixels, with L_VAD",
     "recon": "pixels, with reconstruction",
     "pixel": "pixels, with no loss",
+    "inverse": "pixels, predicting its own actions",
+    "spr": "pixels, predicting its next slots (SPR)",
+    "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
 ABLATIONS = {
     "no-copying": "no `copying_error`",
@@ -35,6 +38,7 @@ ABLATIONS = {
     "no-recon": "no `recon` or `cells`",
     "bco": "no latent action or `jitter`: `bco`",
 }
+SUSPECTS = {"no-copying": "no `copying_error`", "slower-encoder": "`recon`'s encoder rate and loss weight"}
 
 
 @cache
@@ -46,6 +50,11 @@ def published_returns() -> pd.DataFrame:
 def runs() -> pd.DataFrame:
     """A row per published run, with its scores."""
     return normalised(published_returns(), scale_ends(published_returns()))
+
+
+@cache
+def ablated() -> pd.DataFrame:
+    return normalised(returns_of(read_entries([RESULTS / "mirror-ablations"]).runs), scale_ends(published_returns()))
 
 
 @cache
@@ -108,14 +117,23 @@ def mirror_leads() -> str:
     return table(["Tasks", "Lead over `recon`", *others, "Over `recon`, at the end"], rows)
 
 
+def ablated_lead(arm: str, other: str, task: str) -> str:
+    both = pd.concat([ablated(), runs()])
+    return bracketed(mean_interval(leads(both[both.task == task], arm, other)), "+z.2f")
+
+
 def mirror_ablations() -> str:
-    ablated = normalised(returns_of(read_entries([RESULTS / "mirror-ablations"]).runs), scale_ends(published_returns()))
-    both, tasks = pd.concat([ablated, runs()]), list(ablated.task.unique())
-    rows = [
-        [name, *(bracketed(mean_interval(leads(both[both.task == task], arm, MIRROR)), "+z.2f") for task in tasks)]
-        for arm, name in ABLATIONS.items()
-    ]
+    tasks = "textured", "sparse"
+    rows = [[name, *(ablated_lead(arm, MIRROR, task) for task in tasks)] for arm, name in ABLATIONS.items()]
     return table(["Change", *(f"`{task}`" for task in tasks)], rows)
 
 
-TABLES = (suite_headline, suite_scores, suite_leads, suite_orders, mirror_leads, mirror_ablations)
+def mirror_harm() -> str:
+    rows = [
+        [name, *(ablated_lead(arm, other, "overcooked") for other in (MIRROR, "recon"))]
+        for arm, name in SUSPECTS.items()
+    ]
+    return table(["Change, on `overcooked`", f"Lead over `{MIRROR}`", "Over `recon`"], rows)
+
+
+TABLES = (suite_headline, suite_scores, suite_leads, suite_orders, mirror_leads, mirror_ablations, mirror_harm)

@@ -30,16 +30,20 @@ JUMPS = {
 }
 
 
-def learned_slots() -> str:
+def learned_slots(kind: str = "dense") -> str:
     rows = []
-    for scene in (name.removeprefix("dense/") for name in VARIANTS if name.startswith("dense/")):
-        scores = world_scores(HOME / "dense" / scene)
+    for scene in (name.removeprefix(f"{kind}/") for name in VARIANTS if name.startswith(f"{kind}/")):
+        scores = world_scores(HOME / kind / scene)
         for condition in CONDITIONS:
             vad, savi = (scores[(scores.condition == condition) & (scores.model == m)] for m in ("vad", "savi"))
             trained = [over_seeds(own, "foreground_ari", ".3f", within=(-1, 1)) for own in (vad, savi)]
             untrained = "{:z.2f} ({:z.2f} to {:z.2f})".format(*vad.untrained_ari.agg(["mean", "min", "max"]))
             rows.append([f"`{scene}`, {condition}", *trained, untrained, f"{vad.agency_auroc.mean():.3f}"])
     return table(["Scenes", "ARI, VAD", "ARI, SAVi", "ARI, untrained", "AUROC of agency"], rows)
+
+
+def learned_grouping() -> str:
+    return learned_slots("grouping")
 
 
 def lasting_goals() -> str:
@@ -90,7 +94,7 @@ def pretrained() -> str:
     return table(["Arm", "Encoder from", *(title for task in TASKS for title in (f"`{task}`: score", "Steps"))], rows)
 
 
-TABLES = (learned_slots, pretrained, lasting_goals, imagined_variants)
+TABLES = (learned_slots, learned_grouping, pretrained, lasting_goals, imagined_variants)
 
 
 def write_reports() -> None:
