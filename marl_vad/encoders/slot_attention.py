@@ -138,7 +138,8 @@ class LightAttention(nn.Module):
     def _gains(self, width: int) -> Float[Array, " width"]:
         gains: Any = (self.position_gain, self.feature_gain)
         if self.config.grouping == "learned":
-            gains = jnp.exp(LOG_GAIN_RATE * self.log_gains)
+            # Never below 1: until the CNN finds things, blur is best, and near 0 no gradient would bring them back.
+            gains = jnp.exp(LOG_GAIN_RATE * jnp.abs(self.log_gains))
         return jnp.array([gains[0]] * 2 + [gains[1]] * (width - 2))
 
 

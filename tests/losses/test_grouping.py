@@ -1,7 +1,10 @@
+import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from marl_vad import EncoderConfig
+from marl_vad.encoders.slot_attention import LightAttention, join
 from marl_vad.encoders.tokens import Tokens
 from marl_vad.losses.grouping import grouping_error
 
@@ -23,3 +26,18 @@ TOGETHER = np.log((0.6**2 + 0.4**2) / 4 + 0.04**2) + 1.5 * np.log(0.5 / 3 + 0.2*
 )
 def test_it_is_the_length_of_a_code_that_names_a_slot_and_then_a_place_and_colour(attention, expected):
     assert grouping_error(jnp.array(attention, float), TOKENS) == pytest.approx(expected, abs=1e-3)
+
+
+@pytest.mark.parametrize("log_gains", [0.0, -0.01, -2.0])
+def test_a_learned_scale_never_falls_to_where_slots_could_not_part_again(log_gains):
+    attention = LightAttention(EncoderConfig(kind="slots", grouping="learned"))
+    slots = join(jnp.array([[-0.5, 0], [0.5, 0]]), jnp.zeros((2, 3)))
+
+    def share(log_gains):
+        """Of the token at -0.6, for the slot beside it."""
+        return attention.apply({"params": {"log_gains": jnp.full(2, log_gains)}}, slots, TOKENS, method="attend")[1][
+            0, 0
+        ]
+
+    assert share(log_gains) > 1 / (1 + np.exp(0.1**2 - 1.1**2)) - 1e-5
+    assert jax.grad(share)(0.0) > 0
