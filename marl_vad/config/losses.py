@@ -27,7 +27,7 @@ class VADConfig(Settings):
     latent: Literal["discrete", "gaussian"] = "discrete"
     """The kind of latent action."""
     num_actions: Count = 5
-    """How many discrete latent actions, or how many dimensions of a Gaussian one."""
+    """How many discrete latent actions, or how many dimensions of a Gaussian one. In Overcooked vad-self has six."""
     scale: Positive = 0.15
     """Standard deviation of the next slot around its prediction."""
     robust: bool = True

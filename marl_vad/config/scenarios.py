@@ -72,6 +72,8 @@ SCENARIOS = {
 OVERCOOKED = "overcooked"
 MOVES = 5
 """An MPE agent stays, or pushes in one of four directions."""
+COOK_ACTIONS = 6
+"""A cook may also interact."""
 GAMES = SCENARIOS | {OVERCOOKED: Scenario(OVERCOOKED, 2, 9)}
 """Every value of `env`."""
 

@@ -3,6 +3,7 @@
 import dataclasses
 
 from marl_vad.config.run import RunConfig
+from marl_vad.config.scenarios import COOK_ACTIONS, OVERCOOKED
 from marl_vad.config.settings import UsageError
 from marl_vad.config.sources import class_name, is_source, load_class
 from marl_vad.encoders.layers import hashable
@@ -37,6 +38,9 @@ def make_loss(config: RunConfig) -> AuxiliaryLoss | None:
         raise UsageError(f"the loss {config.agent.loss} doesn't take these loss_options: {', '.join(unknown)}")
 
     def make(name: str) -> AuxiliaryLoss:
+        if name == "vad-self" and config.env == OVERCOOKED:  # a latent action for each of the agent's
+            sized = config.vad.model_copy(update={"num_actions": COOK_ACTIONS})
+            return SelfVAD(sized, config.decoder, config.precision)
         if name in VADS:
             return VADS[name](config.vad, config.decoder, config.precision)
         if name in RIVALS:

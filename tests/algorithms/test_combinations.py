@@ -75,6 +75,7 @@ def test_shapes_follow_the_scenario(smoke, arm, changes):
     [
         ("vad-mirror+reward", "lookalikes", "vdn"),
         ("bco", "overcooked", "ippo"),
+        ("vad-self+savi+spr+curl+drq+reward", "overcooked", "ippo"),
         ("curl", "decoys", "ippo"),
         ("drq-keypoints", "sparse", "mappo"),
         ("cnn", "lookalikes", "ippo"),
