@@ -75,7 +75,8 @@ def test_shapes_follow_the_scenario(smoke, arm, changes):
     [
         ("vad-mirror+reward", "lookalikes", "vdn"),
         ("bco", "overcooked", "ippo"),
-        ("vad-self+savi+spr+curl+drq+reward", "overcooked", "ippo"),
+        ("vad-self+savi+spr+reward", "overcooked", "ippo"),
+        ("curl+drq", "overcooked", "ippo"),
         ("curl", "decoys", "ippo"),
         ("drq-keypoints", "sparse", "mappo"),
         ("cnn", "lookalikes", "ippo"),
