@@ -27,7 +27,6 @@ IS = {
     "recon": "pixels, with reconstruction",
     "pixel": "pixels, with no loss",
     "inverse": "pixels, predicting its own actions",
-    "spr": "pixels, predicting its next slots (SPR)",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
 ABLATIONS = {
@@ -69,7 +68,8 @@ def means() -> pd.DataFrame:
 
 
 def lead(arm: str, other: str, *tasks: str, column: str = "score") -> str:
-    part = runs()[runs().task.isin(tasks or TASKS)]
+    both = pd.concat([runs(), ablated()])
+    part = both[both.task.isin(tasks or TASKS)]
     return bracketed(mean_interval(leads(part.assign(score=part[column]), arm, other)), "+z.2f")
 
 
@@ -117,22 +117,14 @@ def mirror_leads() -> str:
     return table(["Tasks", "Lead over `recon`", *others, "Over `recon`, at the end"], rows)
 
 
-def ablated_lead(arm: str, other: str, task: str) -> str:
-    both = pd.concat([ablated(), runs()])
-    return bracketed(mean_interval(leads(both[both.task == task], arm, other)), "+z.2f")
-
-
 def mirror_ablations() -> str:
     tasks = "textured", "sparse"
-    rows = [[name, *(ablated_lead(arm, MIRROR, task) for task in tasks)] for arm, name in ABLATIONS.items()]
+    rows = [[name, *(lead(arm, MIRROR, task) for task in tasks)] for arm, name in ABLATIONS.items()]
     return table(["Change", *(f"`{task}`" for task in tasks)], rows)
 
 
 def mirror_harm() -> str:
-    rows = [
-        [name, *(ablated_lead(arm, other, "overcooked") for other in (MIRROR, "recon"))]
-        for arm, name in SUSPECTS.items()
-    ]
+    rows = [[name, *(lead(arm, other, "overcooked") for other in (MIRROR, "recon"))] for arm, name in SUSPECTS.items()]
     return table(["Change, on `overcooked`", f"Lead over `{MIRROR}`", "Over `recon`"], rows)
 
 
