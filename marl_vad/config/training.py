@@ -97,7 +97,7 @@ class TrainConfig(WorldConfig):
     share_parameters: bool = False
     """Agents with the same kind of observation and action share one network."""
     precision: Precision = "float32"
-    """Precision of the CNN, decoder, actors and critics. Parameters stay float32."""
+    """Precision of the CNN, plain slots' tokens, the decoder, actors and critics. Parameters stay float32."""
     piece_size: Episodes | None = None
     """Most episodes that go through a network at once, which bounds memory and changes no result."""
     ppo: PPOConfig = PPOConfig()

@@ -4,6 +4,7 @@ Each has `prepare` (work on tokens that needs no slots), `start` (slots before a
 (slots carried to the next frame) and `attend` (one iteration). The encoder fills in the velocity.
 """
 
+import functools
 from dataclasses import replace
 from typing import Any
 
@@ -12,7 +13,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.config.networks import EncoderConfig
+from marl_vad.config.networks import EncoderConfig, Precision
 from marl_vad.encoders.tokens import Tokens
 
 POSITION, VELOCITY, FEATURES = slice(0, 2), slice(2, 4), slice(4, None)
@@ -160,21 +161,23 @@ class PlainAttention(nn.Module):
     """
 
     config: EncoderConfig
+    precision: Precision = "float32"
+    """Of the work on tokens. Slots stay float32."""
 
     def setup(self) -> None:
-        width = self.config.slot_width
+        width, dense = self.config.slot_width, functools.partial(nn.Dense, dtype=self.precision)
         self.initial = self.param("initial", nn.initializers.normal(1.0), (self.config.num_slots, width))
-        self.embed = nn.Sequential([nn.Dense(width), nn.relu, nn.Dense(width), nn.LayerNorm()])
+        self.embed = nn.Sequential([dense(width), nn.relu, dense(width), nn.LayerNorm(dtype=self.precision)])
         self.key_value = nn.Dense(2 * width, use_bias=False)
         self.query = nn.LayerNorm()  # its projection would only multiply the keys' own
         self.update = nn.GRUCell(width) if self.config.update == "gru" else Gate()
         self.locate = nn.Dense(2, kernel_init=nn.initializers.normal(0.1 / width**0.5))
 
     def prepare(self, tokens: Tokens) -> Tokens:
-        inputs = jnp.swapaxes(jnp.concatenate([tokens.features, tokens.position], -2), -1, -2)
+        inputs = jnp.swapaxes(jnp.concatenate([tokens.features, tokens.position], -2), -1, -2).astype(self.precision)
         # Normalising bends colour and position, so both also go round the MLP, scaled to about its size.
         hidden = jnp.concatenate([self.embed(inputs), 2 * inputs[..., :3], 3 * inputs[..., -2:]], -1)
-        return Tokens(jnp.swapaxes(self.key_value(hidden), -1, -2), tokens.position, tokens.weight)
+        return Tokens(jnp.swapaxes(hidden, -1, -2), tokens.position, tokens.weight)
 
     def start(self, tokens: Tokens) -> Slots:
         features = jnp.broadcast_to(self.initial, (*tokens.weight.shape[:-1], *self.initial.shape))
@@ -184,9 +187,13 @@ class PlainAttention(nn.Module):
         return slots
 
     def attend(self, slots: Slots, tokens: Tokens) -> tuple[Slots, Attention]:
-        keys, values = jnp.split(tokens.features, 2, -2)
-        attention = nn.softmax(self.query(slots[..., FEATURES]) @ keys / self.config.slot_width**0.5, -2)
+        # Keys and values are linear in the tokens, so their matrices go on the few slots instead of the many tokens.
+        to_key, to_value = jnp.split(self.key_value(jnp.eye(tokens.features.shape[-2])), 2, -1)
+        product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
+        query = self.query(slots[..., FEATURES]) @ to_key.T / self.config.slot_width**0.5
+        attention = nn.softmax(product("...kc,...cn->...kn", query.astype(self.precision), tokens.features), -2)
         won = attention * tokens.weight[..., None, :]
-        mean = jnp.einsum("...kn,...cn->...kc", won, values) / (won.sum(-1, keepdims=True) + 1e-6)
+        total = product("...kn,...cn->...kc", won.astype(self.precision), tokens.features)
+        mean = total @ to_value / (won.sum(-1, keepdims=True) + 1e-6)
         features, _ = self.update(slots[..., FEATURES], mean)
         return join(self.locate(features), features), attention

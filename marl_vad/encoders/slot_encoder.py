@@ -41,7 +41,8 @@ class SlotEncoder(Encoder):
         self.cnn: Any = {"patches": PatchCNN, "savi": SaviCNN, "cells": CellTokens}[self.config.cnn](
             self.config, self.precision
         )
-        self.attention = {"light": LightAttention, "plain": PlainAttention}[self.config.attention](self.config)
+        light = self.config.attention == "light"
+        self.attention = LightAttention(self.config) if light else PlainAttention(self.config, self.precision)
 
     def __call__(
         self,

@@ -1,6 +1,7 @@
 """Decoders: each scores how badly a set of slots explains a frame."""
 
 import functools
+from typing import Any
 
 import flax.linen as nn
 import jax
@@ -152,13 +153,31 @@ class BroadcastDecoder(nn.Module):
         hidden = slots.reshape(-1, 1, 1, slots.shape[-1]) + nn.Dense(slots.shape[-1])(coordinates(GRID, GRID))
         for shrink in (8, 4, 2, 1):
             size = [max(side // shrink, GRID) if shrink > 1 else side for side in shape]
-            hidden = jax.image.resize(hidden, (len(hidden), *size, hidden.shape[-1]), "nearest")
-            hidden = nn.relu(nn.Conv(self.config.width, (5, 5), dtype=self.precision)(hidden))
+            enlarged = functools.partial(convolve_enlarged, size)
+            hidden = nn.Conv(self.config.width, (5, 5), dtype=self.precision, conv_general_dilated=enlarged)(hidden)
+            hidden = nn.relu(hidden)
         drawn = nn.Dense(4, dtype=self.precision)(hidden).astype(jnp.float32)
         colours, alpha = jnp.split(drawn.reshape(*slots.shape[:-1], *shape, 4), [3], -1)
         if present is not None:
             alpha = jnp.where(present[..., None, None, None], alpha, ABSENT)
         return colours, nn.softmax(alpha, -4)
+
+
+def convolve_enlarged(
+    size: list[int], images: Float[Array, "B h w C"], kernel: Float[Array, "5 5 C F"], *layout: Any, **options: Any
+) -> Float[Array, "B H W F"]:
+    """`lax.conv_general_dilated`, after enlarging the images to this size by repeating pixels.
+
+    Of a doubled image, 5×5 taps reach only 3×3 pixels of the original. So each corner of a doubled pixel is a 3×3
+    convolution of the original, which takes 9/25 of the work.
+    """
+    if size != [2 * side for side in images.shape[1:3]]:
+        images = jax.image.resize(images, (len(images), *size, images.shape[-1]), "nearest")
+        return jax.lax.conv_general_dilated(images, kernel, *layout, **options)
+    reaches = nn.one_hot((jnp.arange(2)[:, None] + jnp.arange(5)) // 2, 3, dtype=kernel.dtype)  # corner, tap, pixel
+    folded = jnp.einsum("pky,qlx,klcf->yxcpqf", reaches, reaches, kernel).reshape(3, 3, images.shape[-1], -1)
+    corners = jax.lax.conv_general_dilated(images, folded, *layout, **options)
+    return corners.reshape(*images.shape[:3], 2, 2, -1).swapaxes(2, 3).reshape(len(images), *size, -1)
 
 
 Decoder = BlobDecoder | CellDecoder | BroadcastDecoder

@@ -42,6 +42,7 @@ def test_so_it_does_for_the_other_algorithms(game, algorithm):
     assert_close(*(stepper.advance([host.algorithm.init(0)], 3)[1] for stepper in (host, fused)))
 
 
+@pytest.mark.skipif(jax.device_count() < 2, reason="there is one GPU")
 def test_two_devices_give_one_devices_numbers(reference):
     config, starts, metrics, scores = reference
     trainer = make_algorithm(config, Execution(mesh=Mesh(np.array(jax.devices()), ("episodes",))))

@@ -1,11 +1,16 @@
 import functools
 
+import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.special import softmax
+from scipy.stats import zscore
 
 from marl_vad import EncoderConfig, SlotEncoder, SlotReadout
+from marl_vad.encoders.slot_attention import PlainAttention
+from marl_vad.encoders.tokens import Tokens
 from marl_vad.rendering.render import render
 from marl_vad.rendering.scene import Scene
 
@@ -59,6 +64,20 @@ def test_a_light_slot_tracks_a_disc_before_any_training():
     np.testing.assert_allclose(slots[-1, 0, own, :4], [-0.25, 0.3, 16 * 0.05, 0], atol=0.02)
     masks = jax.jit(lambda: encoder.apply(params, FRAMES[-1], slots[-1], method="masks"))()
     assert masks[0, 22, 24, own] > 0.99 and masks[0, 0, 0].sum() == 0
+
+
+def test_plain_attention_is_the_textbook_s_with_keys_and_values_for_every_token():
+    rng, attention = np.random.default_rng(0), PlainAttention(EncoderConfig(attention="plain", slot_width=4))
+    slots, hidden, weight = rng.normal(size=(3, 8)), rng.normal(size=(9, 5)), rng.random(5)
+    tokens = Tokens(jnp.asarray(hidden), jnp.zeros((2, 5)), jnp.asarray(weight))
+    (after, shares), variables = attention.init_with_output(jax.random.key(0), slots, tokens, method="attend")
+    keys, values = np.split(hidden.T @ variables["params"]["key_value"]["kernel"], 2, -1)
+    features = slots[:, 4:]
+    expected = softmax(zscore(features, -1) @ keys.T / 2, 0)
+    means = (expected * weight) @ values / (expected @ weight)[:, None]
+    updated, _ = nn.GRUCell(4).apply({"params": variables["params"]["update"]}, features, means)
+    np.testing.assert_allclose(shares, expected, atol=1e-4)
+    np.testing.assert_allclose(after[:, 4:], updated, atol=1e-4)
 
 
 def test_plain_slots_pass_a_gradient_to_their_start_and_to_earlier_frames():

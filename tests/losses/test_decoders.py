@@ -2,10 +2,11 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from scipy.signal import correlate
 
 from marl_vad import DecoderConfig
 from marl_vad.encoders.cells import Cells
-from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, cells_error
+from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, cells_error, convolve_enlarged
 from marl_vad.losses.latent_actions import gumbel_softmax
 
 KEY = jax.random.key(0)
@@ -27,6 +28,17 @@ def test_broadcast_masks_sum_to_one_and_skip_padding():
     np.testing.assert_allclose(masks[0] + masks[2], 1, atol=1e-6)
     drawn = masks[0] * colours[0] + masks[2] * colours[2]
     assert error == pytest.approx(float(((drawn - 0.5) ** 2).mean()), rel=1e-4)
+
+
+@pytest.mark.parametrize("times", [1, 2, 3])
+def test_convolving_an_enlarged_image_agrees_with_scipy(times):
+    rng = np.random.default_rng(0)
+    image, kernel = rng.normal(size=(3, 4, 2)), rng.normal(size=(5, 5, 2, 3))
+    padded = np.pad(image.repeat(times, 0).repeat(times, 1), ((2, 2), (2, 2), (0, 0)))
+    expected = np.concatenate([correlate(padded, kernel[..., f], "valid") for f in range(3)], -1)
+    arrays, layout = map(jnp.asarray, (image[None], kernel)), ("NHWC", "HWIO", "NHWC")
+    drawn = convolve_enlarged([3 * times, 4 * times], *arrays, (1, 1), "SAME", dimension_numbers=layout)
+    np.testing.assert_allclose(drawn[0], expected, atol=1e-4)
 
 
 def test_cold_gumbel_samples_follow_the_softmax():
