@@ -25,6 +25,7 @@ IS = {
     "bco": "as `vad-mirror`, with a supervised inverse model in the latent action's place",
     "vad": "pixels, with L_VAD",
     "recon": "pixels, with reconstruction",
+    "savi": "pixels, predicting the next frame",
     "pixel": "pixels, with no loss",
     "inverse": "pixels, predicting its own actions",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
