@@ -27,6 +27,7 @@ IS = {
     "recon": "pixels, with reconstruction",
     "savi": "pixels, predicting the next frame",
     "pixel": "pixels, with no loss",
+    "keypoints": "pixels, with no loss, through spatial softmaxes in place of slots",
     "inverse": "pixels, predicting its own actions",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
