@@ -28,6 +28,7 @@ IS = {
     "savi": "pixels, predicting the next frame",
     "pixel": "pixels, with no loss",
     "keypoints": "pixels, with no loss, through spatial softmaxes in place of slots",
+    "spr": "pixels, predicting its own future slots (SPR)",
     "inverse": "pixels, predicting its own actions",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
