@@ -14,20 +14,19 @@ from marl_vad.encoders.interface import Representation
 from marl_vad.encoders.layers import Relations
 from marl_vad.losses.interface import Clip, LossOutput, Scalar
 from marl_vad.losses.rivals import Rival
-from marl_vad.rendering.frames import Frames, as_images
+from marl_vad.rendering.frames import Frames, batch_shape, frame_shape, rearranged
 
 MOST_SHIFT = 4
 """Pixels, as in DrQ."""
 
 
-def shifted(frames: Frames, key: PRNGKeyArray) -> Float[Array, "T B H W 3"]:
-    """Each environment's frames, all moved alike, so that motion is kept. The edge's pixels fill the gap."""
-    images, margin = as_images(frames), (MOST_SHIFT, MOST_SHIFT)
-
-    def crop(key: PRNGKeyArray, own: Float[Array, "T H W 3"]) -> Array:
-        return dm_pix.random_crop(key, jnp.pad(own, ((0, 0), margin, margin, (0, 0)), "edge"), own.shape)
-
-    return jax.vmap(crop, (0, 1), 1)(jax.random.split(key, images.shape[1]), images)
+def shifted(frames: Frames, key: PRNGKeyArray) -> Frames:
+    """Each environment's `T B` frames, all moved alike, so that motion is kept. The edge's pixels fill the gap."""
+    height, width = frame_shape(frames)
+    places = jnp.pad(jnp.arange(height * width).reshape(height, width), MOST_SHIFT, "edge")[None, ..., None]
+    keys = jax.random.split(key, batch_shape(frames)[1])
+    crops = jax.vmap(lambda key: dm_pix.random_crop(key, places, (1, height, width, 1)))(keys)
+    return rearranged(frames, crops[:, 0, ..., 0])
 
 
 class Contrastive(Rival):

@@ -146,6 +146,20 @@ def as_images(frames: Frames) -> Float[Array, "*batch H W 3"]:
     return frames if jnp.issubdtype(frames.dtype, jnp.floating) else frames / 255
 
 
+def rearranged(frames: Frames, sources: Int[Array, "B H W"]) -> Frames:
+    """`T B` frames whose pixels come from these places, counted row by row. A grid stays one: changing form is slow."""
+    batch, (height, width) = batch_shape(frames), frame_shape(frames)
+    if not isinstance(frames, PatchGrid):
+        pixels = as_images(frames).reshape(*batch, -1, 3)
+        return jnp.take_along_axis(pixels, sources.reshape(1, batch[1], -1, 1), 2).reshape(*batch, height, width, 3)
+    by_patch = sources.reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH).transpose(0, 2, 4, 1, 3)
+    row, column = jnp.divmod(by_patch.reshape(1, batch[1], -1), width)
+    place, patch = row % PATCH * PATCH + column % PATCH, row // PATCH * (width // PATCH) + column // PATCH
+    index = place * frames.words.shape[-1] + patch
+    words = jnp.take_along_axis(frames.words.reshape(*batch, -1), index, 2, mode="promise_in_bounds")
+    return PatchGrid(words.reshape(frames.words.shape), frames.shape)
+
+
 def paste(
     values: Float[Array, "*batch N C*16"], index: Int[Array, "*batch N"], shape: tuple[int, int]
 ) -> Float[Array, "*batch H W C"]:

@@ -6,6 +6,7 @@ import pytest
 
 from marl_vad import Clip, Contrastive, Representation, RivalsConfig, ShiftInvariance
 from marl_vad.losses.augmented import shifted
+from marl_vad.rendering.frames import PatchGrid, as_images
 
 KEY = jax.random.key(0)
 SLOTS = jnp.zeros((2, 1, 1, 2))
@@ -15,6 +16,15 @@ def test_each_environment_has_one_shift_of_up_to_four_pixels_for_all_its_frames(
     frames = jnp.zeros((2, 200, 16, 16, 3)).at[:, :, 8, 8].set(1)
     shifts = np.stack(np.divmod(shifted(frames, KEY)[..., 0].reshape(2, 200, -1).argmax(-1), 16), -1) - 8
     assert (shifts[0] == shifts[1]).all() and set(shifts.ravel()) == set(range(-4, 5))
+
+
+def test_a_grid_stays_a_grid_and_is_cropped_from_its_edge_padded_picture_as_an_image_is():
+    grid = PatchGrid(jax.random.bits(KEY, (2, 5, 16, 6)) >> 8, (8, 12))
+    moved, images = shifted(grid, KEY), as_images(grid)
+    assert isinstance(moved, PatchGrid) and (as_images(moved) == shifted(images, KEY)).all()
+    padded = np.pad(images, [(0, 0), (0, 0), (4, 4), (4, 4), (0, 0)], "edge")
+    crops = np.stack([padded[:, :, top : top + 8, left : left + 12] for top, left in np.ndindex(9, 9)])
+    assert (crops == np.asarray(as_images(moved))).all((1, 3, 4, 5)).sum(0).tolist() == [1] * 5
 
 
 def test_curl_is_the_cross_entropy_of_finding_each_frame_s_own_key():
