@@ -4,13 +4,22 @@ from functools import cache
 from itertools import combinations
 
 import pandas as pd
-from published import RESULTS
+from published import RESULTS, curves
 from scipy import stats
 
 from marl_vad.config.run import ARMS
 from marl_vad.config.suite import EXPERT, FLOOR, TASKS, TUNING_TASKS
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.scores import ALL, FAVOURS_COPYING, by_seed, leaderboard, leads, normalised, scale_ends
+from marl_vad.evaluation.scores import (
+    ALL,
+    FAVOURS_COPYING,
+    by_seed,
+    leaderboard,
+    leads,
+    normalised,
+    run_returns,
+    scale_ends,
+)
 from marl_vad.reporting.leaderboard import returns_of
 from marl_vad.reporting.wording import bracketed, interval, table
 from marl_vad.storage.protocol import read_entries
@@ -29,6 +38,7 @@ IS = {
     "pixel": "pixels, with no loss",
     "keypoints": "pixels, with no loss, through spatial softmaxes in place of slots",
     "spr": "pixels, predicting its own future slots (SPR)",
+    "curl": "pixels, matching two shifts of a frame (CURL)",
     "inverse": "pixels, predicting its own actions",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
@@ -108,6 +118,20 @@ def suite_orders() -> str:
     return table(["Ahead", "The other way round"], rows) if rows else "No published pair does."
 
 
+def suite_mappo() -> str:
+    """The best four losses on `spread` under each algorithm, on the suite's scale."""
+    central = normalised(run_returns(curves("spread-mappo").assign(task="spread")), scale_ends(published_returns()))
+    both = {"IPPO": runs()[runs().task == "spread"], "MAPPO": central}
+
+    def cells(own: pd.DataFrame, arm: str) -> list[str]:
+        ahead = "–" if arm == "recon" else bracketed(mean_interval(leads(own, arm, "recon")), "+z.3f")
+        return [f"{own.score[own.arm == arm].mean():z.3f}", ahead]
+
+    arms = [arm for arm in means() if arm in set(central.arm)]
+    rows = [[f"`{arm}`", *(cell for own in both.values() for cell in cells(own, arm))] for arm in arms]
+    return table(["Arm", *(title for name in both for title in (name, "Lead over `recon`"))], rows)
+
+
 def mirror_leads() -> str:
     held_out = [task for task in TASKS if task not in TUNING_TASKS]
     groups = {"all eight": list(TASKS), "the four held out": held_out} | {f"`{task}`": [task] for task in TASKS}
@@ -131,4 +155,13 @@ def mirror_harm() -> str:
     return table(["Change, on `overcooked`", f"Lead over `{MIRROR}`", "Over `recon`"], rows)
 
 
-TABLES = (suite_headline, suite_scores, suite_leads, suite_orders, mirror_leads, mirror_ablations, mirror_harm)
+TABLES = (
+    suite_headline,
+    suite_scores,
+    suite_leads,
+    suite_orders,
+    suite_mappo,
+    mirror_leads,
+    mirror_ablations,
+    mirror_harm,
+)

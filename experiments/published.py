@@ -18,7 +18,7 @@ RESULTS = ROOT / "results"
 TRACKS = ("plain", "lookalikes", "clean")
 REPORTS = {
     **{name: [name] for name in (*TRACKS, "quick", "wide", "jaxmarl", "mappo", "vdn", "tag", "continuous")},
-    **{name: [name] for name in ("partners", "textured", "partners-long", "thesis-small")},
+    **{name: [name] for name in ("partners", "textured", "partners-long", "thesis-small", "spread-mappo")},
     "rivals": ["rivals", "quick"],
     "ablations": ["ablations", "plain/pixel", "plain/vad"],
 }

@@ -39,6 +39,8 @@ PAGES = (
     leaderboard_tables,
     memory,
 )
+BASELINES = {"ablations": "pixel", "spread-mappo": "recon"}
+"""For the reports that would choose none: ablations differ from `pixel` on purpose, and the other has no `pixel`."""
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
@@ -108,7 +110,7 @@ def pages() -> list[Path]:
 if __name__ == "__main__":
     os.chdir(RESULTS)
     for name, folders in REPORTS.items():
-        write_report(folders, baseline="pixel" if name == "ablations" else None)  # those differ on purpose
+        write_report(folders, baseline=BASELINES.get(name))
     write_report(["suite"])
     discovery_tables.write_reports()
     variant_tables.write_reports()
