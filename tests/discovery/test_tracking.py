@@ -81,10 +81,22 @@ def test_a_head_stays_with_its_body_beside_a_larger_thing():
     assert [region.centre[1] for region in regions] == pytest.approx([26.5, person])
 
 
-def test_things_that_differ_only_in_a_mark_are_followed_when_they_change_places(tmp_path):
+def test_a_body_with_its_head_is_no_part_of_a_neighbour_of_their_size():
+    image = Image.new("RGB", (64, 96), "white")
+    draw = ImageDraw.Draw(image)
+    draw.rectangle((26, 10, 37, 21), "black")
+    draw.rectangle((22, 24, 41, 38), "black")
+    draw.rectangle((21, 41, 42, 62), "red")  # 484 pixels: the body alone has under two thirds of that
+    regions = find_regions(np.asarray(image), Background(np.full((96, 64, 3), 255, np.uint8), 0.1))
+    assert [region.area for region in regions] == [12 * 12 + 20 * 15, 22 * 22]
+
+
+@pytest.mark.parametrize("dimmed", [0, 30])
+def test_things_that_differ_only_in_a_mark_are_followed_when_they_change_places(dimmed, tmp_path):
     def scene(t):
         sides = (-1, 1) if t < 20 else (1, -1)
-        return [(128 + 16 * side, 48 + 32 * abs(t % 10 - 5), 12, "red") for side in sides]
+        red = (255 - dimmed * (t >= 20), 0, 0)  # so that neither looks as it did
+        return [(128 + 16 * side, 48 + 32 * abs(t % 10 - 5), 12, red) for side in sides]
 
     def marked(t):  # the same dot, at the top of one and at the bottom of the other
         return scene(t) + [(x, y + shift, 3, "black") for (x, y, *_), shift in zip(scene(t), (-5, 5), strict=True)]

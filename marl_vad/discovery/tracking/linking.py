@@ -16,9 +16,9 @@ UNSEEN, UNLIKE = 8.0, 12.0
 """What it costs, in nats, to give a track no region, which equals a miss of four spreads; and one of other colours."""
 NEW = 3.0
 """What a new track pays more, so that a thing that comes out from behind another gets its old one back."""
-MARKED, MARK_NOISE = 2.0, 10.0
-"""What a track pays more, at most, for a region whose marks suit another track better; and at how many times their
-usual change from frame to frame it pays half."""
+MARKED, MARK_NOISE = 3.0, 30.0
+"""What a track pays more, at most, for a region whose marks suit another track better. It pays half if they are
+better by the second of these times their usual change from frame to frame."""
 PATIENCE = 50
 """Frames for which a hidden thing is waited for."""
 FEWEST_FRAMES = 3
@@ -108,8 +108,9 @@ def _misfit(tracks: list[Track], regions: Sequence[Region], flicker: float) -> F
     marks = np.array([tracks[row].look.marks for row in rows])
     for column, region in enumerate(regions):
         if rows and region.marks is not None:
-            odds = (_difference(marks, region.marks) / (MARK_NOISE * flicker)) ** 2
-            misfit[rows, column] = 1 / (1 + odds.min()) - 1 / (1 + odds)
+            differences = _difference(marks, region.marks)
+            odds = ((differences - differences.min()) / (MARK_NOISE * flicker)) ** 2
+            misfit[rows, column] = odds / (1 + odds)
     return misfit
 
 

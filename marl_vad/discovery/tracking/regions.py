@@ -2,6 +2,7 @@
 
 import functools
 import math
+from collections import defaultdict
 from dataclasses import dataclass
 
 import numpy as np
@@ -88,13 +89,22 @@ def _marks(picture: Picture, centre: Float[np.ndarray, " 2"], span: float) -> UI
 
 
 def _join_parts(labels: Int[np.ndarray, "H W"]) -> None:
-    """A part joins the region that most of it lies near. Things of about one size stay apart, however close."""
+    """A part joins the region that most of it lies near. Things of about one size stay apart, however close.
+
+    The smallest go first, so that a body has its head before it is weighed against its neighbours.
+    """
     boxes, areas = ndimage.find_objects(labels), np.bincount(labels[labels > 0], minlength=1)
-    whole, nearest = np.arange(len(areas)), np.zeros_like(areas)
-    for number in np.argsort(-areas)[: (areas >= FEWEST_PIXELS).sum()]:
+    near: defaultdict[int, dict[int, int]] = defaultdict(dict)  # how many of a region's pixels are near each other one
+    for number in np.flatnonzero(areas >= FEWEST_PIXELS):
         reach = 1 + max(1, round(PART_GAP * areas[number] ** 0.5))
         around = labels[widened(boxes[number - 1], reach)]
-        near, pixels = np.unique(around[ndimage.maximum_filter(around == number, 2 * reach + 1)], return_counts=True)
-        is_part = (near > 0) & (areas[near] <= PART * areas[number]) & (pixels > nearest[near])
-        whole[near[is_part]], nearest[near[is_part]] = whole[number], pixels[is_part]
+        close = around[ndimage.maximum_filter(around == number, 2 * reach + 1) & (around > 0)]
+        for part, pixels in zip(*np.unique(close, return_counts=True), strict=True):
+            near[part][number] = pixels
+    whole = np.arange(len(areas))
+    for part in sorted(near, key=lambda part: areas[part]):
+        if larger := [number for number in near[part] if areas[part] <= PART * areas[whole[number]]]:
+            owner = whole[max(larger, key=near[part].__getitem__)]
+            areas[owner] += areas[part]
+            whole[whole == part] = owner
     labels[labels > 0] = whole[labels[labels > 0]]
