@@ -74,8 +74,12 @@ def test_the_cells_term_teaches_random_weights_to_find_things(size, background, 
 def test_a_fine_token_lies_where_its_square_of_the_frame_does(grain):
     frame = np.random.default_rng(0).random((1, 8, 12, 3), np.float32)
     encoder = SlotEncoder(EncoderConfig(kind="slots", num_patches=6).model_copy(update={"grain": grain}))
-    params = encoder.init(jax.random.key(0), frame[None])
-    tokens = encoder.apply(params, frame, encoder.empty(1), method="claims")[1]
+
+    @jax.jit
+    def read(key):
+        return encoder.init_with_output(key, frame, encoder.empty(1), method="claims")[0][1]
+
+    tokens = jax.tree.map(np.asarray, read(jax.random.key(0)))
     column, row = np.round((1 + tokens.position[0] * np.c_[[1, -1]]) * np.c_[[6, 4]] / grain - 0.5).astype(int)
     assert sorted(zip(row, column, strict=True)) == list(np.ndindex(8 // grain, 12 // grain))
     if grain == 2:

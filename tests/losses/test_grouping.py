@@ -33,6 +33,7 @@ def test_a_learned_scale_never_falls_to_where_slots_could_not_part_again(log_gai
     attention = LightAttention(EncoderConfig(kind="slots", grouping="learned"))
     slots = join(jnp.array([[-0.5, 0], [0.5, 0]]), jnp.zeros((2, 3)))
 
+    @jax.jit
     def share(log_gains):
         """Of the token at -0.6, for the slot beside it."""
         return attention.apply({"params": {"log_gains": jnp.full(2, log_gains)}}, slots, TOKENS, method="attend")[1][

@@ -3,11 +3,11 @@ import numpy as np
 
 from marl_vad import TrainedRun
 from marl_vad.reporting.watch import BACKGROUND, CAPTION, CELL, MARGIN, TILE, write_gif
+from marl_vad.storage.published import SUITE
 
 
-def test_masks_are_shown_beside_a_textured_frame(smoke, train, tmp_path):
-    config = smoke("vad", task="textured", total_steps=8000, ppo={"encoder_share": 0.5})
-    write_gif(TrainedRun(train(tmp_path, config)), tmp_path / "episode.gif")
+def test_masks_are_shown_beside_a_textured_frame(tmp_path):
+    write_gif(TrainedRun(SUITE / "textured/vad-mirror/seed_0"), tmp_path / "episode.gif")
     picture, side = iio.imread(tmp_path / "episode.gif")[5, MARGIN + CAPTION :], 2 * CELL[1] - CAPTION - MARGIN
     assert (picture[:side, MARGIN : MARGIN + side].max(-1) > max(BACKGROUND)).mean() > 0.95
     tiles = picture[:TILE, side + 2 * MARGIN :].reshape(TILE, -1, CELL[0], 3)[:, :, :TILE]
