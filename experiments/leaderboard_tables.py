@@ -40,6 +40,7 @@ IS = {
     "spr": "pixels, predicting its own future slots (SPR)",
     "curl": "pixels, matching two shifts of a frame (CURL)",
     "inverse": "pixels, predicting its own actions",
+    "reward": "pixels, predicting rewards",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
 ABLATIONS = {
