@@ -41,6 +41,7 @@ IS = {
     "curl": "pixels, matching two shifts of a frame (CURL)",
     "inverse": "pixels, predicting its own actions",
     "reward": "pixels, predicting rewards",
+    "spr-keypoints": "`spr`, on the encoder of `keypoints`",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
 ABLATIONS = {
@@ -108,15 +109,19 @@ def suite_leads() -> str:
 
 
 def suite_orders() -> str:
-    """The pairs of pixel arms in which each is ahead on some task."""
-    rows = []
+    """The pairs of pixel arms in which each is ahead on some task, gathered by the one with the lower suite score."""
+    rivals: dict[tuple[str, str], dict[str, pd.Index]] = {}
     for pair in combinations([arm for arm in means() if ARMS[arm]["agent"]["observes"] == "pixels"], 2):
         differences = (by_seed(runs(), pair[0]) - by_seed(runs(), pair[1]))[list(TASKS)]
         clear = differences.mean()[stats.ttest_1samp(differences, 0).pvalue < ORDER_LEVEL]
-        sides = clear.index[clear > 0], clear.index[clear < 0]
-        if all(map(len, sides)):
-            rows.append([f"`{arm}` on {', '.join(tasks)}" for arm, tasks in zip(pair, sides, strict=True)])
-    return table(["Ahead", "The other way round"], rows) if rows else "No published pair does."
+        if (clear > 0).any() and (clear < 0).any():
+            rivals.setdefault((pair[1], ", ".join(clear.index[clear < 0])), {})[pair[0]] = clear.index[clear > 0]
+    rows = [
+        [f"`{arm}`", ", ".join(f"`{other}`" for other in others), won]
+        + [", ".join(task for task in TASKS if all(task in lost for lost in others.values()))]
+        for (arm, won), others in rivals.items()
+    ]
+    return table(["Arm", "Leads", "On", "But trails each of them on"], rows) if rows else "No published pair does."
 
 
 def suite_mappo() -> str:

@@ -20,8 +20,9 @@ COLOURS = {
     **{"recon": "#009e73", "savi": "#cc79a7", "spr": "#e69f00", "inverse": "#8c564b"},
     **{"cnn": "#c9b400", "keypoints": "#9933cc", "expert": "#000000", "state-imitator": "#555577"},
     **{"curl": "#e7298a", "drq": "#00b8c4", "reward": "#a50f15", "bco": "#1b5e20", "vad-mirror": "#3f007d"},
+    **{"spr-keypoints": "#7f5a00", "curl-keypoints": "#f4a6c6", "drq-keypoints": "#006d77"},
 }
-MARKERS = "sxo^vDP<>*hpd1234+X"
+MARKERS = "sxo^vDP<>*hpd1234+XH|"
 """They tell arms apart in grey. A built-in arm has the one at its place in `COLOURS`."""
 OTHER_COLOURS = ("#6a3d9a", "#a6a600", "#e7298a", "#00b8c4", "#a50f15", "#1b5e20", "#7986cb", "#ff8a65", "#263f7a")
 DASHES = ("-", "--", ":", "-.", (0, (6, 1, 1, 1, 1, 1)), (0, (8, 3)))
