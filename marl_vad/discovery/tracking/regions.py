@@ -95,7 +95,7 @@ def _join_parts(labels: Int[np.ndarray, "H W"]) -> None:
     """
     boxes, areas = ndimage.find_objects(labels), np.bincount(labels[labels > 0], minlength=1)
     near: defaultdict[int, dict[int, int]] = defaultdict(dict)  # how many of a region's pixels are near each other one
-    for number in np.flatnonzero(areas >= FEWEST_PIXELS):
+    for number in np.flatnonzero(areas >= FEWEST_PIXELS).tolist():
         reach = 1 + max(1, round(PART_GAP * areas[number] ** 0.5))
         around = labels[widened(boxes[number - 1], reach)]
         close = around[ndimage.maximum_filter(around == number, 2 * reach + 1) & (around > 0)]
