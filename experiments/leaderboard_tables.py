@@ -42,6 +42,7 @@ IS = {
     "inverse": "pixels, predicting its own actions",
     "reward": "pixels, predicting rewards",
     "spr-keypoints": "`spr`, on the encoder of `keypoints`",
+    "drq-keypoints": "`drq`, on the encoder of `keypoints`",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
 ABLATIONS = {
