@@ -41,6 +41,7 @@ IS = {
     "curl": "pixels, matching two shifts of a frame (CURL)",
     "inverse": "pixels, predicting its own actions",
     "reward": "pixels, predicting rewards",
+    "drq": "pixels, giving shifts of a frame one policy and value (DrQ)",
     "spr-keypoints": "`spr`, on the encoder of `keypoints`",
     "drq-keypoints": "`drq`, on the encoder of `keypoints`",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
