@@ -37,12 +37,14 @@ IS = {
     "savi": "pixels, predicting the next frame",
     "pixel": "pixels, with no loss",
     "keypoints": "pixels, with no loss, through spatial softmaxes in place of slots",
+    "cnn": "pixels, with no loss, through a plain CNN in place of slots",
     "spr": "pixels, predicting its own future slots (SPR)",
     "curl": "pixels, matching two shifts of a frame (CURL)",
     "inverse": "pixels, predicting its own actions",
     "reward": "pixels, predicting rewards",
     "drq": "pixels, giving shifts of a frame one policy and value (DrQ)",
     "spr-keypoints": "`spr`, on the encoder of `keypoints`",
+    "curl-keypoints": "`curl`, on the encoder of `keypoints`",
     "drq-keypoints": "`drq`, on the encoder of `keypoints`",
     "vad-self": "pixels, with L_VAD, whose latent actions are tied to its own",
 }
@@ -112,18 +114,14 @@ def suite_leads() -> str:
 
 def suite_orders() -> str:
     """The pairs of pixel arms in which each is ahead on some task, gathered by the one with the lower suite score."""
-    rivals: dict[tuple[str, str], dict[str, pd.Index]] = {}
-    for pair in combinations([arm for arm in means() if ARMS[arm]["agent"]["observes"] == "pixels"], 2):
-        differences = (by_seed(runs(), pair[0]) - by_seed(runs(), pair[1]))[list(TASKS)]
+    rivals: dict[tuple[str, str, str], list[str]] = {}
+    for other, arm in combinations([arm for arm in means() if ARMS[arm]["agent"]["observes"] == "pixels"], 2):
+        differences = (by_seed(runs(), arm) - by_seed(runs(), other))[list(TASKS)]
         clear = differences.mean()[stats.ttest_1samp(differences, 0).pvalue < ORDER_LEVEL]
         if (clear > 0).any() and (clear < 0).any():
-            rivals.setdefault((pair[1], ", ".join(clear.index[clear < 0])), {})[pair[0]] = clear.index[clear > 0]
-    rows = [
-        [f"`{arm}`", ", ".join(f"`{other}`" for other in others), won]
-        + [", ".join(task for task in TASKS if all(task in lost for lost in others.values()))]
-        for (arm, won), others in rivals.items()
-    ]
-    return table(["Arm", "Leads", "On", "But trails each of them on"], rows) if rows else "No published pair does."
+            rivals.setdefault((arm, clear.idxmax(), clear.idxmin()), []).append(f"`{other}`")
+    rows = [[f"`{arm}`", ", ".join(others), won, lost] for (arm, won, lost), others in sorted(rivals.items())]
+    return table(["Arm", "Against", "Leads most on", "Trails most on"], rows) if rows else "No published pair does."
 
 
 def suite_mappo() -> str:
