@@ -10,9 +10,12 @@ import pytest
 
 # Tests run each program a few times at most, so they skip LLVM's optimisation. Test processes and the
 # commands that they start share one compilation cache.
-os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0"
-if metadata.version("jaxlib").startswith("0.10."):  # this halves the time to compile; an unknown flag is fatal
-    os.environ["XLA_FLAGS"] += " --xla_cpu_use_fusion_emitters=false"
+os.environ["XLA_FLAGS"] = "--xla_backend_optimization_level=0 --xla_llvm_disable_expensive_passes=true"
+if metadata.version("jaxlib") == "0.10.2":  # these halve the time to compile; an unknown flag is fatal
+    os.environ["XLA_FLAGS"] += (
+        " --xla_cpu_use_fusion_emitters=false --xla_cpu_opt_preset=FAST_COMPILE"
+        " --xla_cpu_parallel_codegen_split_count=1 --xla_cpu_enable_concurrency_optimized_scheduler=false"
+    )
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_PLATFORMS"] = os.environ.get("MARL_VAD_TEST_PLATFORMS", "cpu")
 os.environ["PJRT_NPROC"] = "2"

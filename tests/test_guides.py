@@ -1,3 +1,4 @@
+import contextlib
 import re
 import shlex
 
@@ -8,6 +9,7 @@ import pandas as pd
 import pytest
 
 import marl_vad
+from marl_vad.cli.main import main
 from marl_vad.losses.registry import make_loss
 from marl_vad.reporting.watch import write_gif
 
@@ -39,42 +41,42 @@ def test_add_lvad_to_your_algorithm(root):
     assert terms["trust"] < 0.1 and terms["action_error"] == pytest.approx(np.log(5), abs=1e-3)  # it knows no move yet
 
 
-def follow(root, tmp_path, command, guide):
+def follow(root, tmp_path, guide):
     """Save a guide's file and type its command, outside the checkout. Returns the last arm's run."""
     page = root / f"docs/{guide}.md"
     (source,), (line,) = blocks(page, "python"), blocks(page, "sh")
     name, words = re.search(r"Save this as `(.*?)`", page.read_text("utf-8"))[1], shlex.split(line)
     assert len(source.splitlines()) < 60
     (tmp_path / name).write_text(source)
-    result = command(*words[1:], cwd=tmp_path)
-    assert result.returncode == 0, result.stderr
+    with contextlib.chdir(tmp_path):
+        assert main([*words[1:], "--workers", "1"]) == 0
     out = tmp_path / words[-1]
     run = out / pd.read_csv(out / "report/summary.csv").arm.iloc[-1] / "seed_0"
     assert f"{name}:" in (run / "config.toml").read_text()
     return run
 
 
-def test_add_a_loss(root, tmp_path, command):
-    errors = pd.read_csv(follow(root, tmp_path, command, "add-a-loss") / "metrics.csv")["agent_0/aux_error"]
+def test_add_a_loss(root, tmp_path):
+    errors = pd.read_csv(follow(root, tmp_path, "add-a-loss") / "metrics.csv")["agent_0/aux_error"]
     assert 0 < errors.iloc[-1] < errors.iloc[0]
     (tmp_path / "sweep.toml").write_text(*blocks(root / "docs/add-a-loss.md", "toml"))
     runs = marl_vad.load_study(config=tmp_path / "sweep.toml").runs
     assert [make_loss(config).weight for config in runs[2::2]] == [0.1, 1.0, 10.0]
 
 
-def test_add_an_encoder(root, tmp_path, command):
-    run = marl_vad.TrainedRun(follow(root, tmp_path, command, "add-an-encoder"))
+def test_add_an_encoder(root, tmp_path):
+    run = marl_vad.TrainedRun(follow(root, tmp_path, "add-an-encoder"))
     assert run.params["encoder"]["network"]["Conv_0"]["kernel"].shape == (8, 8, 3, 32)
     assert np.abs(run.params["encoder"]["network"]["Conv_0"]["bias"]).max() > 0  # they start at 0
 
 
-def test_add_a_task(root, tmp_path, command):
-    curve = pd.read_csv(follow(root, tmp_path, command, "add-a-task") / "eval.csv")
+def test_add_a_task(root, tmp_path):
+    curve = pd.read_csv(follow(root, tmp_path, "add-a-task") / "eval.csv")
     assert (curve.episode_length == 20).all() and (curve.return_agent_0 == curve.return_agent_1).all()
 
 
-def test_add_an_algorithm(root, tmp_path, command):
-    run = follow(root, tmp_path, command, "add-an-algorithm")
+def test_add_an_algorithm(root, tmp_path):
+    run = follow(root, tmp_path, "add-an-algorithm")
     assert {"agent_0/entropy", "agent_0/aux_cells"} <= set(pd.read_csv(run / "metrics.csv"))
     write_gif(marl_vad.TrainedRun(run), tmp_path / "episode.gif")
     assert len(iio.imread(tmp_path / "episode.gif")) == 27

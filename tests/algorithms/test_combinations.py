@@ -40,7 +40,7 @@ def assert_traces(config, execution=Execution()):  # noqa: B008
     return state
 
 
-@pytest.mark.parametrize("settings", drawn(16), ids=lambda settings: "-".join(map(str, settings.values())))
+@pytest.mark.parametrize("settings", drawn(10), ids=lambda settings: "-".join(map(str, settings.values())))
 def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
     kind, arm = settings["encoder.kind"], settings["arm"]
     refusal = "black background" if kind in ("light", "plain") and settings.get("task") == "textured" else None

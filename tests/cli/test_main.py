@@ -14,7 +14,8 @@ from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.variables import variables
 
-LONG = ["train", "--arm", "blind", "--preset", "smoke", "--total-steps", "20800"]
+SMALL = ["--preset", "smoke", "--partners", "random", "--state-reader", "vector"]  # the least to compile
+LONG = ["train", "--arm", "blind", *SMALL, "--total-steps", "20800"]
 
 
 @pytest.mark.parametrize(
@@ -72,8 +73,7 @@ def test_help_and_import_start_no_jax():
 
 
 def test_compare_trains_reports_and_skips_what_is_finished(tmp_path, command, contents, capsys):
-    line = ["compare", "--preset", "smoke", "--arms", "state", "blind", "--out", str(tmp_path)]
-    line += ["--partners", "random", "--state-reader", "vector"]  # the least to compile
+    line = ["compare", *SMALL, "--arms", "state", "blind", "--out", str(tmp_path)]
     first = command(*line, env=os.environ | {"JAX_ENABLE_X64": "1"})  # which workers don't follow
     assert first.returncode == 0, first.stderr
     assert first.stdout.startswith("## IPPO") and "return" in first.stderr and "left" in first.stderr
@@ -121,7 +121,7 @@ def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(
             assert "Traceback" not in process.communicate(timeout=60)[1]  # ends when the workers have, too
         assert process.returncode == status and folder.record()["status"] == "running"
 
-    config = smoke("blind", total_steps=20_800)
+    config = smoke("blind", total_steps=20_800, partners="random", state_reader="vector")
     resumed, alone = train(out, config), train(tmp_path / "alone", config)
     assert folder.record()["resumed_from"] >= 6000
     for name in ("metrics.csv", "eval.csv"):

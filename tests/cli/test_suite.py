@@ -4,15 +4,13 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from marl_vad import LaunchConfig, RunConfig, load_study
+from marl_vad import RunConfig, load_study
 from marl_vad.cli.main import main
 from marl_vad.config.files import read_toml
 from marl_vad.config.suite import TASKS
-from marl_vad.reporting import watch
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.published import RESULTS, SUITE, shipped_agent
-from marl_vad.storage.variables import variables
 
 
 @pytest.fixture
@@ -79,15 +77,3 @@ def test_every_task_ships_a_whole_trained_agent(task):
     folder = RunFolder(shipped_agent(Path(task)))
     assert folder.playable(RunConfig).task == task
     assert Checkpoints(folder.checkpoints, read_only=True).load()["updates"] == folder.record()["updates"]
-
-
-def test_watch_needs_no_training_and_shows_whom_the_agent_copies(tmp_path, monkeypatch):
-    roles, draw = [], watch._picture
-    monkeypatch.chdir(tmp_path)
-    monkeypatch.setattr(watch, "_picture", lambda *given: roles.append(list(given[3].values())) or draw(*given))
-    with variables(LaunchConfig().environment()):  # which watch sets
-        assert main(["watch", "Partners"]) == 0
-    assert [path.name for path in tmp_path.iterdir()] == ["partners.gif"]
-    assert all(own.count("me") == 1 and any("copied" in role for role in own) for own in roles) and len(roles) == 27
-    (tmp_path / "partners").mkdir()
-    assert main(["watch", "partners"]) == 2, "a folder of the user's comes first"

@@ -1,3 +1,4 @@
+import contextlib
 import json
 import shutil
 import tomllib
@@ -153,7 +154,7 @@ def assert_is_the_dots(tracks):
     assert tracks.y.tolist() == pytest.approx((150.5 - 2 * tracks.frame).tolist(), abs=1.5)
 
 
-def test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused(tmp_path, command):
+def test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused(tmp_path, command, capsys):
     line = ["discover", "--video", dot(tmp_path / "dot.gif").name, "--preset", "smoke", "--video.stride", 2]
     result = command(*line, cwd=tmp_path)
     assert result.returncode == 0, result.stderr
@@ -167,8 +168,8 @@ def test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused(
     assert len(boxes) == 40 and boxes[0] == pytest.approx([1, 1, 17, 137, 29, 29, 1, -1, -1, -1], abs=0.9)
     assert json.loads((path / "clips.json").read_text())[0]["side"] == 256
     dot(tmp_path / "dot.gif", rise=1)
-    result = command(*line, cwd=tmp_path)
-    assert result.returncode == 2 and "video.digest" in result.stderr
+    with contextlib.chdir(tmp_path):
+        assert run(*line) == 2 and "video.digest" in capsys.readouterr().err
 
 
 def test_a_format_1_run_on_a_clip_keeps_its_frames_and_its_tracker(mpe, root, tmp_path):
