@@ -151,8 +151,31 @@ def smax(seed: int) -> Episode:
     pyplot.close(figure)
 
 
+def jaxnav(seed: int) -> Episode:
+    """JaxMARL's JaxNav: five square robots turn and drive to their goals, and stop at what they hit. Every other step
+    is a frame, drawn without the lidar's beams and the lines to the goals."""
+    import jax
+    from matplotlib import pyplot
+
+    env, rng, key = _jaxnav(), np.random.default_rng(seed), jax.random.key(seed)
+    state, (figure, axes) = env.reset(key)[1], pyplot.subplots(figsize=(5, 5))
+    for step in range(2 * STEPS):
+        places = np.asarray(state.pos)
+        if step % 2 == 0:
+            axes.clear()
+            env.init_render(axes, state, lidar=False, goal=False)
+            yield _plotted(axes, [(str(i), True, *place, 0.25) for i, place in enumerate(places)])
+        turns = np.angle((np.asarray(state.goal) - places) @ (1, 1j) * np.exp(-1j * np.asarray(state.theta)))
+        moves = np.c_[np.abs(turns) < 0.3, 2 * turns]
+        moves = np.where(rng.random((len(moves), 1)) < STUMBLE, rng.uniform(-1, 1, moves.shape), moves)
+        state = env.step_env(key, state, dict(zip(env.agents, moves, strict=True)))[1]
+        if state.ep_done:
+            break
+    pyplot.close(figure)
+
+
 SOURCES: dict[str, Callable[[int], Episode]] = {
-    play.__name__: play for play in (tag, spread, foraging, overcooked, smax)
+    play.__name__: play for play in (tag, spread, foraging, overcooked, smax, jaxnav)
 }
 
 
@@ -183,6 +206,11 @@ def _smax() -> Any:
     from jaxmarl.environments.smax import map_name_to_scenario
 
     return _jaxmarl("HeuristicEnemySMAX", scenario=map_name_to_scenario("2s3z"))
+
+
+@functools.cache
+def _jaxnav() -> Any:
+    return _jaxmarl("jaxnav", num_agents=5, map_params={"map_size": (11, 11), "fill": 0.1})
 
 
 def _push(way: Float[np.ndarray, " 2"], rng: np.random.Generator) -> int:
