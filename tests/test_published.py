@@ -75,7 +75,7 @@ def test_each_arm_of_partners_has_its_best_trial_s_rate():
 def test_the_suite_s_published_arms_follow_its_protocol():
     """So a task's settings can't change while its version and its runs stay."""
     found = faults(SUITE)
-    assert {"blind", "expert"} <= found.keys() <= set(BASELINES) and not any(found.values())
+    assert found.keys() == set(BASELINES) and not any(found.values())
 
 
 def test_a_task_brings_the_settings_that_tuning_found():

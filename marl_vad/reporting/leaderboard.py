@@ -9,7 +9,7 @@ import pandas as pd
 
 from marl_vad.config.files import check_writable
 from marl_vad.config.settings import UsageError
-from marl_vad.config.suite import BASELINES, EXPERT, FLOOR, SEEDS, TASKS
+from marl_vad.config.suite import EXPERT, FLOOR, SEEDS, TASKS
 from marl_vad.evaluation.intervals import Estimate
 from marl_vad.evaluation.scores import ALL, FAVOURS_COPYING, leaderboard, normalised, run_returns, scale_ends
 from marl_vad.reporting.suite_figures import draw_aggregates, draw_profiles, draw_strengths
@@ -67,8 +67,6 @@ def write_leaderboard(
     is_published = [folder.resolve() for folder in folders] == [SUITE.resolve()]
     notes = _notes(board, facts, set() if is_published else own.keys() & {run.identity.arm for run in published})
     notes += [f"{task} has no scale, as no {EXPERT} leads {FLOOR} there." for task in tasks if task not in ends.index]
-    if not (preset or arms) and (absent := [arm for arm in BASELINES if arm not in facts.index]):
-        notes.append(f"These baselines have no published runs; give bench any that you need: {', '.join(absent)}.")
     if entries.left_out:
         lines = (f"- {literal(path)}: {literal(why)}" for path, why in entries.left_out.items())
         notes += ["Kept off the leaderboard:", "\n".join(lines)]
