@@ -47,12 +47,33 @@ SCENES = {
     "meet and go back": lambda t: [(128 + side * (9 + 4 * abs(t - 20)), 128, 10, "red") for side in (-1, 1)],
     "cross": lambda t: [(28 + 5 * t, 28 + 5 * t, 10, "red"), (28 + 5 * t, 228 - 5 * t, 10, "red")],
     "one covers another": lambda t: [(28 + 5 * t, 128, 6, "green"), (228 - 5 * t, 128, 12, "red")],
+    "changes colour and rests": lambda t: [(40 + 8 * min(t, 15), 128, 10, "blue" if t < 15 else "orange")],
+    "flashes in a touch": lambda t: [
+        (128 + side * (9 + 4 * max(0, abs(t - 20) - 5)), 40 + 4 * t, 10, colour)
+        for side, colour in ((-1, "red" if abs(t - 20) > 3 else "cyan"), (1, "blue"))
+    ],
+    "start in a clump, and leave for another": lambda t: [
+        (30 + 5 * t, 40, 10, "green"),  # which shows what one thing looks like
+        (60 + 4 * t, 150, 10, "red"),
+        (60 + 4 * t, 169 + 4 * np.clip(t - 10, 0, 7), 10, "red"),
+        (60 + 4 * t, 216, 10, "red"),
+        (79 + 4 * t, 150, 10, "red"),
+    ],
 }
 
 
 @pytest.mark.parametrize("name", SCENES)
 def test_each_thing_has_one_track_throughout(name, tmp_path):
     assert_follows(prepared(tmp_path, SCENES[name]), SCENES[name], within=2)
+
+
+@pytest.mark.parametrize("leaves_at", [15, 40])
+def test_a_thing_that_looks_like_a_clump_of_others_is_one(leaves_at, tmp_path):
+    def scene(t):
+        corner = [(30 + 5 * t + x, 150 + y, 10, "red") for x, y in ((0, 0), (19, 0), (0, 19))]
+        return [(30 + 5 * t, 40, 10, "red"), *corner * (t < leaves_at)]
+
+    assert sorted(prepared(tmp_path, scene).tracks.groupby("slot").size()) == [leaves_at, 40]
 
 
 def test_a_thing_that_rests_on_a_texture_leaves_no_ghost(tmp_path):

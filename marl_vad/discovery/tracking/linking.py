@@ -2,18 +2,21 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
-from itertools import pairwise
+from itertools import chain, combinations, compress, pairwise
 from typing import NamedTuple
 
 import numpy as np
 from jaxtyping import Float
 from scipy.optimize import linear_sum_assignment
 
-from marl_vad.discovery.tracking.overlaps import LEAST_SHOWN, divide
+from marl_vad.discovery.tracking.clumps import find_clumps
+from marl_vad.discovery.tracking.overlaps import LEAST_SHOWN, divide, explains
 from marl_vad.discovery.tracking.regions import Region
 
 UNSEEN, UNLIKE = 8.0, 12.0
 """What it costs, in nats, to give a track no region, which equals a miss of four spreads; and one of other colours."""
+RECOLOURED = 0.6
+"""What a pixel of another colour counts for, so that a thing that changes colour keeps its track."""
 NEW = 3.0
 """What a new track pays more, so that a thing that comes out from behind another gets its old one back."""
 MARKED, MARK_NOISE = 3.0, 30.0
@@ -25,6 +28,8 @@ FEWEST_FRAMES = 3
 """Frames in which a thing must show alone. Until then it may be a piece of another."""
 ADAPTATION = 0.1
 """How fast a track's colours follow those of its thing, while that is alone."""
+STEADY = 1.6
+"""Steps show how things move if the thing is alone, and its area changes by less than this factor."""
 
 
 class Motion(NamedTuple):
@@ -71,22 +76,57 @@ class Track:
 
 
 def link(frames: Sequence[Sequence[Region]]) -> list[Track]:
-    """A first pass runs backward. It shows how things move, and parts those that touch in the first frame."""
+    """A first pass runs backward. It shows how things move, and parts those that touch in the first frame.
+
+    A region there may be a clump of yet more things. It is taken for one thing unless one of them comes away.
+    """
     if not any(frames):
         return []
     size, end = float(np.median([region.extent for regions in frames for region in regions])), len(frames) - 1
-    backward = _follow(frames[::-1], Motion(0.5, 2 * size), [])
-    first = [Track(own.look, own.histogram, {0: own.seen[end]}, FEWEST_FRAMES) for own in backward if own.last == end]
-    tracks = _follow(frames, _fit_motion(backward, size), first) if backward else []
-    return [track for track in tracks if len(track.seen) >= FEWEST_FRAMES]
+    if not (backward := _follow(frames[::-1], Motion(0.5, 2 * size), [])):
+        return []
+    motion, known = _fit_motion(backward, size), [own for own in backward if own.last == end]
+    clumps = find_clumps(frames)
+    clumps = [(region, parts) for region, parts in clumps if len(parts) > sum(_holds(region, own) for own in known)]
+    while True:
+        others = [own for own in known if not any(_holds(region, own) for region, _ in clumps)]
+        first = [Track(own.look, own.histogram, {0: own.seen[end]}, FEWEST_FRAMES) for own in others]
+        copied = [[Track(part, part.histogram, {0: part}, FEWEST_FRAMES) for part in parts] for _, parts in clumps]
+        tracks = _follow(frames, motion, [*first, *chain(*copied)])
+        parted = [_come_apart(own, region) for own, (region, _) in zip(copied, clumps, strict=True)]
+        if all(parted):
+            return [track for track in tracks if len(track.seen) >= FEWEST_FRAMES]
+        clumps = list(compress(clumps, parted))
+
+
+def _come_apart(tracks: list[Track], clump: Region) -> bool:
+    """Whether one is ever alone, or two are further apart than the clump is wide."""
+    return any(own.look is not own.seen[0] for own in tracks) or any(
+        np.linalg.norm(one.seen[frame].centre - other.seen[frame].centre) > 2 * clump.extent
+        for one, other in combinations(tracks, 2)
+        for frame in one.seen.keys() & other.seen.keys()
+    )
+
+
+def _holds(region: Region, track: Track) -> bool:
+    """Whether a track ends in a region."""
+    last = track.seen[track.last]
+    return last is region or explains(last, region).sum() * region.spacing**2 > LEAST_SHOWN * last.area
 
 
 def _fit_motion(tracks: list[Track], size: float) -> Motion:
-    steps = [np.diff(track.centres(), axis=0) for track in tracks]
-    before, after = (np.concatenate([own[part] for own in steps]) for part in (np.s_[:-1], np.s_[1:]))
-    momentum = float(np.clip((before * after).sum() / ((before**2).sum() + 1e-6), 0, 1))
+    """Each step counts by its thing's area, so that specks and shots don't decide."""
+    runs = [[track.seen.get(frame + ahead) for ahead in range(3)] for track in tracks for frame in track.seen]
+    alone = [[region for region in run if region and region.marks is not None] for run in runs]
+    values = np.reshape(
+        [[(*region.centre, region.area) for region in run] for run in alone if len(run) == 3], (-1, 3, 3)
+    )
+    values = values[values[..., 2].max(1) < STEADY * values[..., 2].min(1)]
+    (before, after), areas = np.diff(values[..., :2], axis=1).swapaxes(0, 1), values[:, 2, 2]
+    momentum = float(np.clip((areas @ (before * after)).sum() / ((areas @ before**2).sum() + 1e-6), 0, 1))
     moving = np.linalg.norm(after, axis=-1) > size / 10
     misses = np.linalg.norm(after - momentum * before, axis=-1)[moving]
+    spread = np.quantile(misses, 0.9, weights=areas[moving], method="inverted_cdf") if moving.any() else 0
     changes = [
         _difference(one.marks, other.marks)
         for track in tracks
@@ -94,7 +134,7 @@ def _fit_motion(tracks: list[Track], size: float) -> Motion:
         if one.marks is not None and other.marks is not None and np.linalg.norm(one.centre - other.centre) > size / 10
     ]
     flicker = 1 + float(np.quantile(changes, 0.25)) if changes else np.inf
-    return Motion(momentum, max(size / 2, float(np.quantile(misses, 0.9)) if moving.any() else 0), flicker)
+    return Motion(momentum, max(size / 2, float(spread)), flicker)
 
 
 def _difference(marks: np.ndarray, others: np.ndarray) -> np.ndarray:
@@ -136,13 +176,13 @@ def _follow(frames: Sequence[Sequence[Region]], motion: Motion, first: list[Trac
 
 
 def _claim(tracks: list[Track], regions: Sequence[Region], frame: int, motion: Motion) -> list[list[Track]]:
-    """Each region's tracks. In each round a region takes one more, if enough of that track's colours are left in it."""
+    """Each region's tracks. In each round a region takes one more, if enough room or colour is left in it for that."""
     owners: list[list[Track]] = [[] for _ in regions]
     left = [region.histogram for region in regions]
     while pairs := dict(_match(tracks, regions, frame, motion, left)):
         for row, column in pairs.items():
             owners[column].append(tracks[row])
-            left[column] = np.maximum(0, left[column] - tracks[row].histogram)
+            left[column] = left[column] - tracks[row].histogram
         tracks = [track for row, track in enumerate(tracks) if row not in pairs and track.alone >= FEWEST_FRAMES]
     return owners
 
@@ -164,7 +204,9 @@ def _match(
     distance = np.linalg.norm(expected[:, None] - [region.centre for region in regions], axis=-1)
     travel = np.maximum(0, distance - leeway) ** 2 / (2 * motion.spread**2 * waited) + np.log(waited)
     colours = np.array(left or [region.histogram for region in regions])
-    shown = np.minimum(own[:, None], colours).sum(-1) / np.maximum(own.sum(-1)[:, None], 0 if left else colours.sum(-1))
+    area, room = own.sum(-1, keepdims=True), colours.sum(-1)
+    same = np.minimum(own[:, None], colours.clip(0)).sum(-1)
+    shown = (same + RECOLOURED * (np.minimum(area, room) - same).clip(0)) / np.maximum(area, 0 if left else room)
     cost = travel + UNLIKE * (1 - shown) ** 2 + [[NEW * (track.alone < FEWEST_FRAMES)] for track in tracks]
     cost += MARKED * _misfit(tracks, regions, motion.flicker)
     cost = np.where(shown > LEAST_SHOWN, cost, UNSEEN).clip(max=UNSEEN)

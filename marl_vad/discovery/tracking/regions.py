@@ -43,6 +43,12 @@ class Region:
     def size(self) -> Float[np.ndarray, " 2"]:
         return np.ptp(self.offsets, 0) + self.spacing
 
+    @property
+    def grid(self) -> Float[np.ndarray, "places 2"]:
+        """The offsets that its box would keep."""
+        low, high = self.offsets.min(0), self.offsets.max(0)
+        return np.stack(np.meshgrid(*map(np.arange, low, high + 1, [self.spacing] * 2)), -1).reshape(-1, 2)
+
     @functools.cached_property
     def extent(self) -> float:
         """How far it reaches from its centre."""
