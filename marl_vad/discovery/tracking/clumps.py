@@ -27,8 +27,8 @@ def find_clumps(frames: Sequence[Sequence[Region]]) -> list[tuple[Region, list[R
     """Regions of the first frame, each with the copies that make it up. What most frames show is one thing."""
     kinds = _kinds(frames)
     clumps = [(region, parts) for region in frames[0] if (parts := _copies(region, kinds))]
-    shown = sum(_alike([region for region, _ in clumps], regions).any(1) for regions in frames)
-    return list(compress(clumps, shown <= len(frames) / 2))
+    shown = np.mean([_alike([region for region, _ in clumps], regions).any(1) for regions in frames], 0)
+    return list(compress(clumps, shown <= 0.5))
 
 
 def _alike(regions: Sequence[Region], others: Sequence[Region]) -> Bool[np.ndarray, "regions others"]:

@@ -10,8 +10,9 @@ from scipy.spatial import KDTree
 from marl_vad.config.discovery import VideoConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.discovery.tracking.background import Background, without_things
-from marl_vad.discovery.tracking.linking import Track, link
+from marl_vad.discovery.tracking.linking import link
 from marl_vad.discovery.tracking.regions import find_regions
+from marl_vad.discovery.tracking.tracks import Track
 from marl_vad.discovery.video import SIDE, Video
 
 THING_PIXELS = 12
