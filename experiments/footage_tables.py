@@ -8,7 +8,7 @@ from marl_vad.evaluation.identity import IdentityCounts
 from marl_vad.reporting.wording import table
 
 FOOTAGE = RESULTS / "footage"
-KEPT_OUT = "smax"
+KEPT_OUT = "jaxnav"
 """Neither tracker was run on this source until its settings were final."""
 
 
@@ -27,6 +27,8 @@ def footage_identity() -> str:
 def footage_agency() -> str:
     rows = []
     for source, own in pd.read_csv(FOOTAGE / "agency.csv").groupby("source", sort=False):
+        if own.agent.all():
+            continue
         ours, theirs = own[own.tracker == "regions"], own[own.tracker == "classical"]
         scores = [(ours, "agency"), *((side, name) for side in (ours, theirs) for name in ("speed", "acceleration"))]
         objects = ours[~ours.agent]

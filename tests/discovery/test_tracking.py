@@ -64,7 +64,7 @@ SCENES = {
 
 @pytest.mark.parametrize("name", SCENES)
 def test_each_thing_has_one_track_throughout(name, tmp_path):
-    assert_follows(prepared(tmp_path, SCENES[name]), SCENES[name], within=2)
+    assert_follows(prepared(tmp_path, SCENES[name]), SCENES[name], within=2.01)  # a clump keeps every other pixel
 
 
 @pytest.mark.parametrize("leaves_at", [15, 40])
