@@ -52,19 +52,25 @@ SCENES = {
         (128 + side * (9 + 4 * max(0, abs(t - 20) - 5)), 40 + 4 * t, 10, colour)
         for side, colour in ((-1, "red" if abs(t - 20) > 3 else "cyan"), (1, "blue"))
     ],
-    "start in a clump, and leave for another": lambda t: [
-        (30 + 5 * t, 40, 10, "green"),  # which shows what one thing looks like
-        (60 + 4 * t, 150, 10, "red"),
-        (60 + 4 * t, 169 + 4 * np.clip(t - 10, 0, 7), 10, "red"),
-        (60 + 4 * t, 216, 10, "red"),
-        (79 + 4 * t, 150, 10, "red"),
-    ],
 }
 
 
 @pytest.mark.parametrize("name", SCENES)
 def test_each_thing_has_one_track_throughout(name, tmp_path):
-    assert_follows(prepared(tmp_path, SCENES[name]), SCENES[name], within=2.01)  # a clump keeps every other pixel
+    assert_follows(prepared(tmp_path, SCENES[name]), SCENES[name], within=2)
+
+
+def test_things_that_start_in_a_clump_and_leave_for_another_are_told_apart(tmp_path):
+    def scene(t):
+        return [
+            (30 + 5 * t, 40, 10, "green"),  # which shows what one thing looks like
+            (60 + 4 * t, 150, 10, "red"),
+            (60 + 4 * t, 169 + 4 * np.clip(t - 10, 0, 7), 10, "red"),
+            (60 + 4 * t, 216, 10, "red"),
+            (79 + 4 * t, 150, 10, "red"),
+        ]
+
+    assert_follows(prepared(tmp_path, scene), scene, within=2.01)  # a clump keeps every other pixel
 
 
 @pytest.mark.parametrize("leaves_at", [15, 40])
