@@ -18,9 +18,9 @@ from footage_tables import FOOTAGE, KEPT_OUT
 
 from marl_vad.config.discovery import load_discovery
 from marl_vad.discovery.footage import make_video_trainer
+from marl_vad.discovery.measures.identity import IdentityCounts, followers, identity_counts
 from marl_vad.discovery.outputs import write_outputs
 from marl_vad.discovery.train import TRACKS
-from marl_vad.evaluation.identity import IdentityCounts, followers, identity_counts
 from marl_vad.launch.job import Job
 
 SEEDS, TUNING_SEEDS = range(8), range(100, 108)

@@ -4,7 +4,7 @@ import pandas as pd
 from published import RESULTS
 from sklearn.metrics import roc_auc_score
 
-from marl_vad.evaluation.identity import IdentityCounts
+from marl_vad.discovery.measures.identity import IdentityCounts
 from marl_vad.reporting.wording import table
 
 FOOTAGE = RESULTS / "footage"

@@ -8,10 +8,10 @@ import pandas as pd
 from calibrate import HOME, SETTINGS, study
 from matplotlib.figure import Figure
 
-from marl_vad.algorithms.team import make_background
 from marl_vad.config.suite import EXPERT, FLOOR, TASKS
 from marl_vad.config.world import WorldConfig
 from marl_vad.evaluation.scores import normalised, scale_ends
+from marl_vad.rendering.backgrounds import make_background
 from marl_vad.rendering.render import render
 from marl_vad.rendering.scene import Scene
 from marl_vad.reporting.leaderboard import returns_of

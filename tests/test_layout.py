@@ -4,7 +4,7 @@ from collections import Counter
 def test_no_folder_holds_more_than_a_fifth_of_the_package(root):
     lines = Counter()
     for path in (root / "marl_vad").glob("*/**/*.py"):
-        lines[path.relative_to(root).parts[1]] += len(path.read_text("utf-8").splitlines())
+        lines[path.parent] += len(path.read_text("utf-8").splitlines())
     assert [folder for folder, count in lines.items() if count > lines.total() / 5] == []
 
 

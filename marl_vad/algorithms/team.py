@@ -1,6 +1,5 @@
 """Who observes what, through which network."""
 
-import functools
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -11,15 +10,14 @@ from flax import struct
 from marl_vad.agents.actor_critic import ActorCritic
 from marl_vad.agents.agent import Agent, EntityAgent, PixelAgent
 from marl_vad.agents.readout import SlotReadout
-from marl_vad.config.photographs import read_photographs
 from marl_vad.config.settings import UsageError
 from marl_vad.config.training import Observes, TrainConfig
-from marl_vad.config.world import TEXTURE, RenderConfig
+from marl_vad.config.world import RenderConfig
 from marl_vad.encoders.registry import make_encoder
 from marl_vad.encoders.self_finder import SelfFinder
-from marl_vad.rendering.backgrounds import Backdrop, Background, Photographs, Texture
+from marl_vad.rendering.backgrounds import Backdrop, Background, make_background
 from marl_vad.rendering.display import Display, Form, FrameRecord
-from marl_vad.rendering.frames import batch_shape, pack
+from marl_vad.rendering.frames import batch_shape
 from marl_vad.rendering.render import most_lit_patches
 from marl_vad.rendering.scene import Scene
 from marl_vad.tasks.interface import Task
@@ -88,15 +86,6 @@ def make_team(
         kind = player.network, player.display, str(player.example(Background())) if config.share_parameters else agent
         team[agent] = replace(player, owner=owners.setdefault(kind, agent))
     return team
-
-
-@functools.lru_cache(maxsize=2)
-def make_background(config: RenderConfig) -> Background:
-    if config.images is not None:
-        with jax.ensure_compile_time_eval():
-            words = pack(*jnp.unstack(read_photographs(config.images, config.size).astype("float32"), axis=-1))
-        return Photographs(words=jax.device_get(words), size=config.size, drift=config.drift)
-    return Texture(size=config.size, drift=config.drift) if config.background == TEXTURE else Background(config.colour)
 
 
 def make_display(task: Task, agent: int, config: RenderConfig, form: Form) -> Display:

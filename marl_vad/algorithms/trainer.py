@@ -18,7 +18,7 @@ from marl_vad.agents.agent import Agent
 from marl_vad.algorithms.execution import Execution, largest_divisor
 from marl_vad.algorithms.learner import Learner, LearnerState, Terms, agent_params, as_vectors
 from marl_vad.algorithms.rollout import Environments, Episodes, Experience, Rollout
-from marl_vad.algorithms.team import Player, make_background, make_team
+from marl_vad.algorithms.team import Player, make_team
 from marl_vad.algorithms.weights import Weights, with_weights
 from marl_vad.config.run import RunConfig
 from marl_vad.config.sources import is_source
@@ -27,6 +27,7 @@ from marl_vad.config.training import PPOConfig
 from marl_vad.config.world import WorldConfig
 from marl_vad.losses.interface import Scalar
 from marl_vad.losses.registry import make_loss
+from marl_vad.rendering.backgrounds import make_background
 from marl_vad.tasks.interface import Task
 from marl_vad.tasks.registry import make_task
 

@@ -9,10 +9,10 @@ from scipy import ndimage
 
 from marl_vad.config.video_worlds import LENGTH
 from marl_vad.discovery.clips import PreparedClip, places
+from marl_vad.discovery.measures.agency import agency
 from marl_vad.discovery.model import Discovered, Perception
 from marl_vad.discovery.pictures import MaskedClip
 from marl_vad.discovery.video import SIDE
-from marl_vad.evaluation.agency import agency
 
 BOX = ["x", "y", "width", "height"]
 

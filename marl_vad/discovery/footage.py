@@ -12,13 +12,13 @@ from marl_vad.config.losses import RivalsConfig
 from marl_vad.config.training import VideoTrainingConfig
 from marl_vad.config.video_worlds import LENGTH, Scenery, WorldName
 from marl_vad.discovery.clips import PreparedClip, places, read_clips
+from marl_vad.discovery.networks.context import SlotContext
+from marl_vad.discovery.networks.foresight import Foresight
+from marl_vad.discovery.networks.intentions import Intentions
 from marl_vad.discovery.training import Footage, VideoModel, VideoTrainer
 from marl_vad.discovery.worlds.episodes import PIECE, episodes
 from marl_vad.discovery.worlds.recording import draw
-from marl_vad.encoders.context import SlotContext
-from marl_vad.encoders.intentions import Intentions
 from marl_vad.encoders.slot_encoder import SlotEncoder
-from marl_vad.losses.foresight import Foresight
 from marl_vad.losses.rivals import NextFrame
 from marl_vad.losses.vad import VAD
 from marl_vad.rendering.frames import as_patches

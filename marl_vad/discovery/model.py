@@ -14,11 +14,11 @@ from jaxtyping import Array, Bool, Float, Int, UInt8
 from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.video_worlds import Scenery
 from marl_vad.discovery.footage import drawn, make_video_model
+from marl_vad.discovery.measures.segmentation import match_slots
 from marl_vad.discovery.training import Places, VideoModel, first_params
 from marl_vad.discovery.worlds.episodes import PIECE, episodes, first_held_out
 from marl_vad.discovery.worlds.recording import Recording, true_masks
 from marl_vad.encoders.slot_attention import POSITION, in_use
-from marl_vad.evaluation.segmentation import match_slots
 from marl_vad.losses.vad import VAD
 from marl_vad.rendering.frames import as_patches
 from marl_vad.storage.checkpoints import Checkpoints

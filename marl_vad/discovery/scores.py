@@ -4,10 +4,10 @@ import numpy as np
 import pandas as pd
 from sklearn.metrics import mutual_info_score, roc_auc_score
 
+from marl_vad.discovery.measures.agency import agency, track_mean
+from marl_vad.discovery.measures.probes import best_slot_accuracy, hits, majority_accuracy
+from marl_vad.discovery.measures.segmentation import foreground_ari
 from marl_vad.discovery.model import HeldOutEpisodes
-from marl_vad.evaluation.agency import agency, track_mean
-from marl_vad.evaluation.probes import best_slot_accuracy, hits, majority_accuracy
-from marl_vad.evaluation.segmentation import foreground_ari
 
 
 def mask_score(held_out: HeldOutEpisodes) -> float:

@@ -15,13 +15,13 @@ from marl_vad.algorithms.learner import Terms
 from marl_vad.algorithms.optimiser import clipped_adam
 from marl_vad.algorithms.trainer import EVALUATE, INIT, LEARN, stream
 from marl_vad.config.training import VideoTrainingConfig
-from marl_vad.encoders.context import Shapes, SlotContext, shapes
-from marl_vad.encoders.intentions import Intentions
+from marl_vad.discovery.networks.context import Shapes, SlotContext, shapes
+from marl_vad.discovery.networks.foresight import Foresight
+from marl_vad.discovery.networks.grouping import GROUPING_WEIGHT, grouping_error
+from marl_vad.discovery.networks.intentions import Intentions
 from marl_vad.encoders.interface import Representation
 from marl_vad.encoders.slot_attention import FEATURES, IDLE, VELOCITY, Slots, in_use, join, moved
 from marl_vad.encoders.slot_encoder import SlotEncoder
-from marl_vad.losses.foresight import Foresight
-from marl_vad.losses.grouping import GROUPING_WEIGHT, grouping_error
 from marl_vad.losses.interface import Clip, LossOutput, Scalar, masked_mean
 from marl_vad.losses.rivals import NextFrame
 from marl_vad.losses.vad import VAD

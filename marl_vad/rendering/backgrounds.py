@@ -1,5 +1,6 @@
 """What lies behind a scene: a colour, a texture or photographs. The last two are new each episode, and may drift."""
 
+import functools
 from dataclasses import dataclass
 from typing import Any
 
@@ -9,7 +10,9 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
-from marl_vad.rendering.frames import unpack
+from marl_vad.config.photographs import read_photographs
+from marl_vad.config.world import TEXTURE, RenderConfig
+from marl_vad.rendering.frames import pack, unpack
 
 WAVES = 3
 """A texture is a base colour plus this many plane waves, each with a colour of its own."""
@@ -105,6 +108,15 @@ class Photographs(Background):
         places = image, corner(top, down) + rows, corner(left, right) + columns
         red, green, blue = unpack(jnp.asarray(self.words)[*(place.astype(int) for place in places)])
         return red, green, blue
+
+
+@functools.lru_cache(maxsize=2)
+def make_background(config: RenderConfig) -> Background:
+    if config.images is not None:
+        with jax.ensure_compile_time_eval():
+            words = pack(*jnp.unstack(read_photographs(config.images, config.size).astype("float32"), axis=-1))
+        return Photographs(words=jax.device_get(words), size=config.size, drift=config.drift)
+    return Texture(size=config.size, drift=config.drift) if config.background == TEXTURE else Background(config.colour)
 
 
 def _direction(turns: Float[Array, "*batch"]) -> Float[Array, "*batch 2"]:

@@ -7,7 +7,7 @@ import pytest
 from PIL import Image
 
 from marl_vad import RenderConfig, Scene, UsageError, as_images
-from marl_vad.algorithms.team import make_background
+from marl_vad.rendering.backgrounds import make_background
 from marl_vad.rendering.render import render, render_grid
 
 DISC = Scene(jnp.array([[0.5, 0.5]]), jnp.array([0.25]), jnp.array([[1.0, 0, 0]]))

@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from marl_vad.evaluation.identity import followers, identity_counts
+from marl_vad.discovery.measures.identity import followers, identity_counts
 
 FRAMES = range(10)
 TRUTH = pd.DataFrame(

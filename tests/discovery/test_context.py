@@ -3,7 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad.encoders.context import SlotContext, shapes
+from marl_vad.discovery.networks.context import SlotContext, shapes
 from marl_vad.encoders.tokens import Tokens
 
 

@@ -4,7 +4,7 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.encoders.context import Shapes
+from marl_vad.discovery.networks.context import Shapes
 from marl_vad.encoders.layers import ABSENT, CHANGE_GAIN, MLP
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, Slots
 

@@ -3,11 +3,11 @@ import pandas as pd
 import pytest
 from scipy.stats import pearsonr
 
-from marl_vad.evaluation.agency import agency
-from marl_vad.evaluation.mirror import mirror_scores, shared_moments, shuffled_top_mean, top_mean
-from marl_vad.evaluation.paths import path_measures
-from marl_vad.evaluation.probes import best_slot_accuracy, generalisation, hits, majority_accuracy
-from marl_vad.evaluation.segmentation import foreground_ari, match_slots
+from marl_vad.discovery.measures.agency import agency
+from marl_vad.discovery.measures.mirror import mirror_scores, shared_moments, shuffled_top_mean, top_mean
+from marl_vad.discovery.measures.paths import path_measures
+from marl_vad.discovery.measures.probes import best_slot_accuracy, generalisation, hits, majority_accuracy
+from marl_vad.discovery.measures.segmentation import foreground_ari, match_slots
 
 
 def frames(*rows):

@@ -1,0 +1,1 @@
+"""The networks and loss terms that only models of video have."""
