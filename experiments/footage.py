@@ -22,6 +22,7 @@ from marl_vad.discovery.measures.identity import IdentityCounts, followers, iden
 from marl_vad.discovery.outputs import write_outputs
 from marl_vad.discovery.train import TRACKS
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 
 SEEDS, TUNING_SEEDS = range(8), range(100, 108)
 TUNED_ON = [source for source in SOURCES if source != KEPT_OUT]
@@ -59,7 +60,7 @@ def discovered(paths: list[Path], out: Path, **settings: object) -> dict[Path, p
     """As `marl-vad discover --video` does, but in this process, so that the clips are tracked only once."""
     settings["video"] = {"files": list(map(str, paths))}
     job = Job(load_discovery(settings=settings).runs, out, factory=make_video_trainer)
-    if failures := job():
+    if failures := run_job(job):
         raise SystemExit(str(failures))
     if not (table := job.folders[0].path / TRACKS).exists():
         write_outputs(table.parent)

@@ -43,6 +43,7 @@ from marl_vad.algorithms.ippo import IPPO
 from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss
 from marl_vad.evaluation.merit import steps_to_threshold
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 from marl_vad.storage.provenance import provenance
 
 SCRIPT = Path("baselines/IPPO/ippo_ff_mpe.py")
@@ -96,7 +97,7 @@ def our_run(config: RunConfig) -> Numbers:
     """A whole run, with its logs and checkpoints."""
     with tempfile.TemporaryDirectory() as out:
         job = Job((config,), Path(out))
-        if failures := job():
+        if failures := run_job(job):
             raise RuntimeError(failures)
         record, curve = job.folders[0].record(), pd.read_csv(job.folders[0].path / "eval.csv")
     numbers = {name: record[name] for name in ("env_steps", "compile_seconds", "train_seconds")}

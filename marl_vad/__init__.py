@@ -13,7 +13,6 @@ if TYPE_CHECKING:
     from marl_vad.algorithms.stepper import Algorithm
     from marl_vad.algorithms.trainer import Trainer, TrainState
     from marl_vad.algorithms.vdn import VDN
-    from marl_vad.cli.main import train_command
     from marl_vad.config.losses import ImitationConfig, MirrorConfig, RivalsConfig, VADConfig
     from marl_vad.config.networks import DecoderConfig, EncoderConfig, PolicyConfig
     from marl_vad.config.run import RunConfig
@@ -53,7 +52,6 @@ _HOMES = {
     "algorithms.stepper": ["Algorithm"],
     "algorithms.trainer": ["Trainer", "TrainState"],
     "algorithms.vdn": ["VDN"],
-    "cli.main": ["train_command"],
     "config.losses": ["ImitationConfig", "MirrorConfig", "RivalsConfig", "VADConfig"],
     "config.networks": ["DecoderConfig", "EncoderConfig", "PolicyConfig"],
     "config.run": ["RunConfig"],
@@ -140,7 +138,6 @@ __all__ = [
     "masked_mean",
     "observer",
     "slot_elbo",
-    "train_command",
     "train_study",
     "write_report",
 ]

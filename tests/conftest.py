@@ -27,6 +27,7 @@ gc.set_threshold(50_000)  # as in the workers
 
 from marl_vad import load_study  # noqa: E402
 from marl_vad.launch.job import Job  # noqa: E402
+from marl_vad.launch.worker import run_job  # noqa: E402
 
 
 @pytest.fixture(scope="session")
@@ -48,7 +49,7 @@ def train():
 
     def run(out, *configs, **options):
         job = Job(configs, out, **options)
-        assert job() == {}
+        assert run_job(job) == {}
         return job.folders[0].path
 
     return run
@@ -104,7 +105,7 @@ def interrupt(monkeypatch):
 
         with monkeypatch.context() as patch, pytest.raises(KeyboardInterrupt):
             patch.setattr(Checkpoints, "save", save_or_stop)
-            job()
+            run_job(job)
         return job.folders[0].path
 
     return run

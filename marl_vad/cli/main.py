@@ -17,8 +17,7 @@ from marl_vad.config.files import check_writable
 from marl_vad.config.run import RunConfig
 from marl_vad.config.scenarios import check_frames_serve
 from marl_vad.config.settings import UsageError
-from marl_vad.launch.compile_cache import mending_cache
-from marl_vad.launch.job import AlgorithmFactory, LaunchConfig
+from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import DamagedRun, RunFolder
 from marl_vad.storage.integrity import check_folder
 from marl_vad.storage.published import shipped_agent
@@ -26,18 +25,18 @@ from marl_vad.storage.published import shipped_agent
 
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a run or a write failed, 2 a mistake of the user's, 130 interrupted."""
-    return _run(make_parser(), argv)
-
-
-def train_command(kind: type[RunConfig], factory: AlgorithmFactory, argv: Sequence[str] | None = None) -> int:
-    """`marl-vad train` for another algorithm: the same flags, presets, resume and run folders.
-
-    `kind` is a subclass of `RunConfig` that names the algorithm, and `factory` makes the `Algorithm` of one.
-    """
-    parser = Parser(description=factory.__doc__)
-    add_study_flags(parser, many_arms=False, kind=kind)
-    parser.set_defaults(command=lambda arguments: train(arguments, kind=kind, factory=factory))
-    return _run(parser, argv)
+    try:
+        arguments = make_parser().parse_args(argv)
+        return arguments.command(arguments) or 0
+    except UsageError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 2
+    except OSError as error:
+        print(f"error: {error}", file=sys.stderr)
+        return 1
+    except KeyboardInterrupt:
+        print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
+        return 130
 
 
 def make_parser() -> Parser:
@@ -90,22 +89,6 @@ def make_parser() -> Parser:
         "--softmax", type=_positive, metavar="T", help="agents choose by a softmax at this temperature [in proportion]"
     )
     return parser
-
-
-def _run(parser: Parser, argv: Sequence[str] | None) -> int:
-    try:
-        arguments = parser.parse_args(argv)
-        with mending_cache():
-            return arguments.command(arguments) or 0
-    except UsageError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 2
-    except OSError as error:
-        print(f"error: {error}", file=sys.stderr)
-        return 1
-    except KeyboardInterrupt:
-        print("Interrupted. The same command goes on from the last checkpoint.", file=sys.stderr)
-        return 130
 
 
 def _positive(text: str) -> float:

@@ -1,4 +1,4 @@
-"""`train` and `compare`, and the same command line for other algorithms."""
+"""`train` and `compare`."""
 
 import argparse
 import shlex
@@ -12,12 +12,12 @@ from marl_vad.config.settings import UsageError
 from marl_vad.config.sources import class_name
 from marl_vad.config.study import PRESETS, load_study, validate
 from marl_vad.launch.dispatch import train_study
-from marl_vad.launch.job import AlgorithmFactory, Failures, LaunchConfig
+from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.wandb_sweep import logging_trial, trial_folder
 
 
-def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool, kind: type[RunConfig] = RunConfig) -> None:
+def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool) -> None:
     parser.epilog = "Flags override --config, which overrides the preset. Brackets show the quick preset's values."
     arms = f"{', '.join(ARMS)}, a sum such as vad+recon, one that --config defines, or a loss as [NAME=]file.py:Class"
     quiet = argparse.SUPPRESS
@@ -38,30 +38,23 @@ def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool, kind: type
         "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=quiet, help="[disabled]"
     )
     hidden = ["arm", "seed", "agent", "images_digest"]
-    if kind is not RunConfig:  # a script trains one algorithm
-        hidden += ["algorithm"] + ["vdn"] * (kind.model_fields["algorithm"].default != "vdn")
-    add_flags(parser, kind, "Settings of a run.", "run", skip=hidden)
+    add_flags(parser, RunConfig, "Settings of a run.", "run", skip=hidden)
     add_flags(parser, LaunchConfig, "Where and how runs are trained.", "launch")
 
 
-def train(
-    arguments: argparse.Namespace,
-    report: bool = False,
-    kind: type[RunConfig] = RunConfig,
-    factory: AlgorithmFactory | None = None,
-) -> int:
-    study = load_study(arguments.preset, arguments.config, given(arguments, "run"), kind)
+def train(arguments: argparse.Namespace, report: bool = False) -> int:
+    study = load_study(arguments.preset, arguments.config, given(arguments, "run"))
     if not report and len({config.arm for config in study.runs}) > 1:
         raise UsageError(f"say which arm to train, with --arm: {', '.join(ARMS)}")
     launch = validate(LaunchConfig, given(arguments, "launch"))
     name = arguments.config.stem if arguments.config else study.preset
     first = study.runs[0]
-    parts = [first.algorithm] * (factory is not None or first.algorithm != "ippo") + [first.task] * bool(first.task)
+    parts = [first.algorithm] * (first.algorithm != "ippo") + [first.task] * bool(first.task)
     out = trial_folder(arguments.out or Path("runs", "-".join([*map(class_name, map(str, parts)), name])))
     folders = [RunFolder.of(out, config) for config in study.runs]
 
     with logging_trial(folders, out):
-        failures = train_study(study, out, launch, factory)
+        failures = train_study(study, out, launch)
     status = show_failures(failures)
     for folder in folders:
         if sign := folder.record().get("unstable"):

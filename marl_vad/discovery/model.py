@@ -87,7 +87,7 @@ class Discovered:
         self.config = self.folder.playable(DiscoveryConfig)
         self.video_model = make_video_model(self.config)
         if trained:
-            self.params = jax.device_put(Checkpoints(self.folder.checkpoints, read_only=True).load()["params"])
+            self.params = jax.device_put(Checkpoints(self.folder.checkpoints).load()["params"])
         else:
             self.params = first_params(self.video_model, np.uint32(self.config.seed))
 

@@ -10,7 +10,7 @@ from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.config.study import Study
 from marl_vad.discovery.clips import digest, read_clips
-from marl_vad.launch.dispatch import train_study
+from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 
@@ -26,7 +26,7 @@ def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> 
         study = replace(study, runs=tuple(_with_digest(RunFolder.of(out, run).resumed(run)) for run in study.runs))
         for clip in read_clips(study.runs[-1].video):
             print(_described(**clip.facts()), file=sys.stderr)
-    failures = train_study(study, out, launch, _algorithm)
+    failures = train_studies({out: study}, out, launch, _algorithm)
     for folder in (RunFolder.of(out, config) for config in study.runs):
         if folder.finished() and folder.has_checkpoint() and not (folder.path / TRACKS).exists():
             os.environ.update(launch.environment())

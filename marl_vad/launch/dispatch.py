@@ -20,17 +20,9 @@ from marl_vad.storage.resuming import check_resumable
 from marl_vad.storage.wandb_log import chosen_id
 
 
-def train_study(
-    study: Study[Any],
-    out: str | Path,
-    launch: LaunchConfig = LaunchConfig(),  # noqa: B008
-    factory: AlgorithmFactory | None = None,
-) -> Failures:
-    """Train each run into `out/<arm>/seed_<n>`, resuming those begun and skipping those finished.
-
-    Runs train in new processes, so a script must call this under `if __name__ == "__main__":`.
-    """
-    return train_studies({Path(out): study}, Path(out), launch, factory)
+def train_study(study: Study[Any], out: str | Path, launch: LaunchConfig = LaunchConfig()) -> Failures:  # noqa: B008
+    """Train each run into `out/<arm>/seed_<n>`, in new processes, resuming those begun and skipping those finished."""
+    return train_studies({Path(out): study}, Path(out), launch)
 
 
 def train_studies(
@@ -63,15 +55,12 @@ def train_studies(
 def _locally(jobs: list[Job], launch: LaunchConfig) -> Failures:
     runs = [job.runs[0] for job in jobs]
     fitting = min(cores() // launch.threads, shared_memory() // max(map(estimate_bytes, runs)))
-    size = max(1, min(launch.workers or fitting, len(jobs)))
-    with Pool(size, launch) as pool:
-        on_cpu = pool.survey(runs) == "cpu"
-        if launch.path == "gpu" or (launch.path == "auto" and not on_cpu):
-            by_arm = [list(own) for _, own in itertools.groupby(jobs, lambda job: job.arm_folder)]
-            jobs = [replace(own[0], runs=tuple(job.runs[0] for job in own)) for own in by_arm]
+    with Pool(launch) as pool:
+        on_gpu = pool.survey(runs) != "cpu"
+        jobs = _by_arm(jobs) if launch.vmaps_seeds(on_gpu) else jobs
         with StudyProgress(jobs) as progress:
             slowest_first = sorted(jobs, key=lambda job: not job.runs[0].sees_pixels)
-            return pool.run(slowest_first, size if on_cpu else 1, progress.refresh)
+            return pool.run(slowest_first, 1 if on_gpu else launch.workers or max(1, fitting), progress.refresh)
 
 
 def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
@@ -79,7 +68,14 @@ def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
 
     check_slurm(out)
     if own := [job.runs[0] for job in jobs if job.runs[0].own_parts]:
-        with Pool(1, launch) as pool:
+        with Pool(launch) as pool:
             pool.survey(own)
+    jobs = _by_arm(jobs) if launch.vmaps_seeds(launch.gpus > 0) else jobs
     with StudyProgress(jobs) as progress:
         return run_on_slurm(jobs, out, launch, progress.refresh)
+
+
+def _by_arm(jobs: list[Job]) -> list[Job]:
+    """One job for all the seeds of an arm."""
+    arms = [list(own) for _, own in itertools.groupby(jobs, lambda job: job.arm_folder)]
+    return [replace(own[0], runs=tuple(job.runs[0] for job in own)) for own in arms]

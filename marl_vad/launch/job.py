@@ -24,6 +24,11 @@ DETERMINISTIC = ("--xla_gpu_exclude_nondeterministic_ops=true", "--xla_gpu_autot
 """No kernel that adds in any order, and none chosen by a timing."""
 
 
+def may_find_gpu() -> bool:
+    """Without starting JAX, which reaches a GPU only through a plug-in."""
+    return os.environ.get("JAX_PLATFORMS") != "cpu" and bool(metadata.entry_points(group="jax_plugins"))
+
+
 class LaunchConfig(Settings):
     """Where and how runs are trained. None of this is part of a run's settings."""
 
@@ -50,10 +55,15 @@ class LaunchConfig(Settings):
     mem: Annotated[int, Field(ge=1)] = 4
     """Gigabytes of memory per Slurm job."""
 
-    def environment(self) -> dict[str, str]:
-        """Variables for a process that has yet to start JAX. The user's own win, but for `JAX_ENABLE_X64`."""
+    def vmaps_seeds(self, on_gpu: bool) -> bool:
+        return self.path == "gpu" or (self.path == "auto" and on_gpu)
+
+    def environment(self, on_gpu: bool | None = None) -> dict[str, str]:
+        """Variables for a process that has yet to start JAX. The user's own win, but for `JAX_ENABLE_X64`.
+
+        Unless `on_gpu` says, the process is taken to use whatever this machine has.
+        """
         defaults = {
-            "PJRT_NPROC": str(self.threads),  # the size of XLA's thread pools
             "OPENBLAS_NUM_THREADS": "1",
             "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
             "JAX_COMPILATION_CACHE_DIR": str(platformdirs.user_cache_path("marl-vad") / "jax"),
@@ -63,6 +73,8 @@ class LaunchConfig(Settings):
             "MALLOC_MMAP_THRESHOLD_": str(2**28),
             "MALLOC_TRIM_THRESHOLD_": str(2**29),
         }
+        if not (may_find_gpu() if on_gpu is None else on_gpu):
+            defaults["PJRT_NPROC"] = str(self.threads)  # sizes XLA's thread pools, which also compile for a GPU
         if metadata.version("jaxlib").startswith(("0.10.", "0.11.", "0.12.")):  # an unknown flag is fatal
             # The library's other fusions are slower on arrays this small, and are reported to give wrong
             # results in some of these versions (jax-ml/jax#39103).
@@ -82,7 +94,7 @@ class Job:
     wandb: WandbMode = "disabled"
     launch: LaunchConfig = LaunchConfig()
     factory: AlgorithmFactory | None = None
-    """None trains IPPO."""
+    """For runs on video, whose trainer the core doesn't import. None trains the run's own algorithm."""
     wandb_id: str | None = None
     """For a job of one run; if None, each run makes its own."""
 
@@ -95,7 +107,5 @@ class Job:
         """Jobs that have the same differ only in their seeds."""
         return self.folders[0].path.parent
 
-    def __call__(self) -> Failures:
-        from marl_vad.launch.worker import run_job
-
-        return run_job(self)
+    def failed(self, reason: str) -> Failures:
+        return {folder.path: reason for folder in self.folders if not folder.finished()}

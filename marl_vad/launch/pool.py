@@ -1,54 +1,56 @@
 """Worker processes on this machine. They die with the command, however it ends."""
 
 import gc
-import multiprocessing
+import multiprocessing.connection
 import os
 import signal
+import sys
 import threading
 from collections.abc import Callable, Sequence
-from concurrent.futures import FIRST_COMPLETED, Future, ProcessPoolExecutor, wait
-from concurrent.futures.process import BrokenProcessPool
+from concurrent.futures import FIRST_COMPLETED, Future, wait
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
+import loky
+
 from marl_vad.config.run import Run
-from marl_vad.launch.job import Failures, Job, LaunchConfig
-from marl_vad.storage.variables import variables
+from marl_vad.launch.job import Failures, Job, LaunchConfig, may_find_gpu
 
 POLL_SECONDS = 0.5
+KEEP_WORKERS = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(sys.maxsize)}
+"""loky would take the code that a worker has compiled for a leak, and replace the worker."""
 
 
 class Pool:
-    """Each worker is an executor of its own, so that it can be given the arm that it has already compiled.
+    """Each worker is an executor of its own, so that it is killed alone and can keep to the arm that it has compiled.
 
     JAX takes most of a GPU's memory as it starts. So only the first worker may see one, and only if it is to train.
     """
 
-    def __init__(self, size: int, launch: LaunchConfig) -> None:
-        self._launch = launch
-        self._context = multiprocessing.get_context("spawn")
-        self._lifeline, self._held_end = self._context.Pipe(duplex=False)
-        self._workers = [self._spawn(index) for index in range(size)]
+    def __init__(self, launch: LaunchConfig) -> None:
+        self._launch, self._on_gpu = launch, launch.launcher == "local" and may_find_gpu()
+        self._lifeline, self._held_end = multiprocessing.Pipe(duplex=False)
+        self._workers: dict[int, loky.ProcessPoolExecutor] = {}
 
     def __enter__(self) -> Self:
         return self
 
     def __exit__(self, kind: type | None, error: BaseException | None, trace: TracebackType | None) -> None:
-        if error is not None:
-            self._held_end.close()  # a run survives a kill at any moment, so there is nothing to wait for
-        for worker in self._workers:
-            worker.shutdown(cancel_futures=True)
+        for worker in self._workers.values():  # a run survives a kill at any moment, so an error waits for none
+            worker.shutdown(kill_workers=error is not None)
         self._held_end.close()
 
     def survey(self, runs: Sequence[Run]) -> str:
         """Check the runs with JAX, and name its backend."""
-        return self._workers[0].submit(_survey, runs, self._launch).result()
+        backend = self._worker(0).submit(_survey, runs, self._launch).result()
+        if self._on_gpu and backend == "cpu":  # it was started with a GPU's threads
+            self._on_gpu = False
+            self._workers.pop(0).shutdown()
+        return backend
 
     def run(self, jobs: Sequence[Job], workers: int, refresh: Callable[[], None]) -> Failures:
-        """Train the jobs on the first `workers` workers, and let the others go."""
-        for idle in self._workers[workers:]:
-            idle.shutdown()
+        """Train the jobs, so many at once."""
         waiting, failures = list(jobs), Failures()
         running: dict[Future, tuple[int, Job]] = {}
         compiled: dict[int, Path] = {}
@@ -56,50 +58,51 @@ class Pool:
             for index in sorted(set(range(workers)) - {index for index, _ in running.values()})[: len(waiting)]:
                 # Its own arm first, then one that nobody has begun, then any.
                 job = min(
-                    waiting,
-                    key=lambda j: (j.arm_folder != compiled.get(index), j.arm_folder in compiled.values()),
+                    waiting, key=lambda j: (j.arm_folder != compiled.get(index), j.arm_folder in compiled.values())
                 )
                 waiting.remove(job)
                 compiled[index] = job.arm_folder
-                running[self._workers[index].submit(job)] = index, job
+                running[self._worker(index).submit(_run, job)] = index, job
             for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
                 index, job = running.pop(future)
                 try:
                     failures |= future.result()
-                except BrokenProcessPool:
-                    reason = "its process was killed, perhaps for lack of memory"
-                    failures |= {folder.path: reason for folder in job.folders if not folder.finished()}
-                    self._workers[index] = self._spawn(index)
+                except loky.BrokenProcessPool:
+                    failures |= job.failed("its process was killed, perhaps for lack of memory")
+                    self._workers.pop(index).shutdown()
                 except OSError as error:
-                    failures |= {folder.path: str(error) for folder in job.folders if not folder.finished()}
+                    failures |= job.failed(str(error))
             refresh()
         return failures
 
-    def _spawn(self, index: int) -> ProcessPoolExecutor:
-        worker = ProcessPoolExecutor(1, self._context, _start_worker, (self._lifeline,))
-        backend = {} if index == 0 and self._launch.launcher == "local" else {"JAX_PLATFORMS": "cpu"}
-        with variables(self._launch.environment() | backend):  # the process starts here, and inherits it
-            worker.submit(_import_jax)
-        return worker
+    def _worker(self, index: int) -> loky.ProcessPoolExecutor:
+        if index not in self._workers:
+            on_gpu = self._on_gpu and index == 0
+            variables = self._launch.environment(on_gpu) | KEEP_WORKERS | ({} if on_gpu else {"JAX_PLATFORMS": "cpu"})
+            self._workers[index] = loky.ProcessPoolExecutor(
+                1, initializer=_start_worker, initargs=(self._lifeline,), env=variables
+            )
+        return self._workers[index]
 
 
-def _start_worker(lifeline: "multiprocessing.connection.Connection") -> None:
+def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
-
     gc.set_threshold(50_000)  # at Python's 700, collecting takes a third of the time to import and trace
 
     def follow_parent() -> None:
-        lifeline.poll(None)  # returns when the parent closes its end, or dies
+        lifeline.poll(None)  # returns when the parent dies
         os._exit(1)
 
     threading.Thread(target=follow_parent, daemon=True).start()
-
-
-def _import_jax() -> None:
-    import marl_vad.launch.worker  # noqa: F401
 
 
 def _survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
     from marl_vad.launch.worker import survey
 
     return survey(runs, launch)
+
+
+def _run(job: Job) -> Failures:
+    from marl_vad.launch.worker import run_job
+
+    return run_job(job)

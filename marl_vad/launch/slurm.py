@@ -33,12 +33,14 @@ class Resumable(submitit.helpers.Checkpointable):
     """submitit queues this again after a time-out or a pre-emption, and the jobs resume from their checkpoints."""
 
     def __call__(self, jobs: Sequence[Job]) -> Failures:
+        from marl_vad.launch.worker import run_job
+
         failures = Failures()
         for job in jobs:
             try:
-                failures |= job()
+                failures |= run_job(job)
             except (UsageError, OSError) as error:
-                failures |= {folder.path: str(error) for folder in job.folders}
+                failures |= job.failed(str(error))
         return failures
 
 
@@ -59,13 +61,14 @@ def run_on_slurm(jobs: Sequence[Job], out: Path, launch: LaunchConfig, refresh: 
         "gpus_per_node": launch.gpus,
         "array_parallelism": launch.workers,
     }
+    environment = launch.environment(on_gpu=launch.gpus > 0)
     executor.update_parameters(
         job_name=NAME,
         time=launch.time,
         mem=f"{launch.mem}G",
         cpus_per_task=launch.threads,
         signal_delay_s=min(WARNING_SECONDS, 60 * launch.time // 2),
-        setup=[f"export {name}={shlex.quote(value)}" for name, value in launch.environment().items()],
+        setup=[f"export {name}={shlex.quote(value)}" for name, value in environment.items()],
         **{name: value for name, value in optional.items() if value},
     )
     share = -(-len(jobs) // _array_limit())
@@ -88,8 +91,8 @@ def run_on_slurm(jobs: Sequence[Job], out: Path, launch: LaunchConfig, refresh: 
         if handle.paths.result_pickle.exists() and handle.exception() is None:
             failures |= handle.result()
         else:
-            reason = f"its Slurm job failed or was cancelled; see {handle.paths.stderr}"
-            failures |= {folder.path: reason for job in task for folder in job.folders if not folder.finished()}
+            for job in task:
+                failures |= job.failed(f"its Slurm job failed or was cancelled; see {handle.paths.stderr}")
     return failures
 
 

@@ -18,7 +18,6 @@ from marl_vad.algorithms.trainer import Trainer
 from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.schedule import checkpoint_points, evaluation_points
 from marl_vad.config.settings import UsageError
-from marl_vad.launch.compile_cache import mending_cache
 from marl_vad.launch.job import Failures, Job, LaunchConfig
 from marl_vad.launch.placement import Stepper, choose_execution, make_stepper
 from marl_vad.storage.journal import Diverged, Journal
@@ -43,9 +42,8 @@ def survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
 
 
 def run_job(job: Job) -> Failures:
-    logging.getLogger("absl").setLevel(logging.ERROR)  # orbax warns about restoring without a target
     failures: Failures = {}
-    with mending_cache(), ExitStack() as locks:
+    with ExitStack() as locks:
         journals = []
         for folder, config in zip(job.folders, job.runs, strict=True):
             locks.enter_context(folder.lock())

@@ -10,6 +10,9 @@ from uuid import uuid4
 if TYPE_CHECKING:
     import pandas
 
+DRAFT = ".draft-"
+"""How the name begins of a file that is not yet whole."""
+
 
 class WriteError(OSError):
     """A file couldn't be written. The message is one line: the file, the cause and the remedy."""
@@ -30,12 +33,13 @@ def writing(path: Path) -> Iterator[None]:
 @contextmanager
 def replacing(path: Path) -> Iterator[Path]:
     """A draft to write to, with the same suffix. It takes the place of `path` only if the block ends well."""
-    draft = path.with_name(f".draft-{uuid4().hex}{path.suffix}")
+    draft = path.with_name(f"{DRAFT}{uuid4().hex}{path.suffix}")
     try:
         with writing(path):
             path.parent.mkdir(parents=True, exist_ok=True)
             yield draft
-            flush(draft)
+            with draft.open("r+b") as file:
+                os.fsync(file.fileno())
             draft.replace(path)
     finally:
         with suppress(OSError):
@@ -50,9 +54,3 @@ def replace_text(path: Path, text: str) -> None:
 
 def replace_table(path: Path, table: "pandas.DataFrame") -> None:
     replace_text(path, table.to_csv(index=False, float_format="%.8g", lineterminator="\n"))
-
-
-def flush(path: Path) -> None:
-    """Wait until the file is on the disk."""
-    with path.open("r+b") as file:
-        os.fsync(file.fileno())

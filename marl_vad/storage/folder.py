@@ -19,6 +19,7 @@ from marl_vad.storage.atomic import replace_text, writing
 from marl_vad.storage.logs import append_log, as_rows
 
 METRICS, EVALUATIONS = "metrics.csv", "eval.csv"
+CHECKPOINT = ".msgpack.gz"
 NOT_FINITE = "turned NaN or infinite"
 
 
@@ -34,8 +35,9 @@ class DamagedRun(UsageError):
 
 
 def checkpoint_steps(folder: Path) -> list[int]:
-    """A checkpoint takes its number as its name only once it is whole."""
-    return [int(step.name) for step in folder.glob("*") if step.name.isdecimal()]
+    """A checkpoint takes its number as its name only once it is whole. Those of older formats have no suffix."""
+    names = (step.name.removesuffix(CHECKPOINT) for step in folder.glob("*"))
+    return [int(name) for name in names if name.isdecimal()]
 
 
 @dataclass(frozen=True)

@@ -37,7 +37,7 @@ def pretrained_encoder(config: Run) -> Pretrained | None:
 
     if (folder := check_reusable(config)) is None:
         return None
-    checkpoints = Checkpoints(folder.checkpoints, read_only=True)
+    checkpoints = Checkpoints(folder.checkpoints)
     params = checkpoints.load()["params"]["encoder"]
     if folder.playable(DiscoveryConfig).encoder.grouping == "learned":  # an agent's is fixed
         del params["attention"]

@@ -13,7 +13,7 @@ from typing import Any
 
 import jax
 
-PACKAGES = ("marl-vad", "jax", "jaxlib", "flax", "optax", "distrax", "jaxmarl", "orbax-checkpoint", "numpy")
+PACKAGES = ("marl-vad", "jax", "jaxlib", "flax", "optax", "distrax", "jaxmarl", "numpy")
 
 
 def provenance() -> dict[str, Any]:

@@ -42,7 +42,7 @@ class TrainedRun:
         folder = RunFolder(Path(path))
         trained = folder.playable(RunConfig)
         self.config = trained if num_agents in (None, trained.agent_count) else _resized(trained, num_agents)
-        checkpoints = Checkpoints(folder.checkpoints, read_only=True)
+        checkpoints = Checkpoints(folder.checkpoints)
         self.env_steps, self.agent = checkpoints.latest or 0, self.config.pixel_agents[0]
 
         built_in = trained.algorithm in ALGORITHMS

@@ -1,5 +1,4 @@
 import ast
-import runpy
 import shutil
 
 import jax
@@ -20,9 +19,8 @@ AS_STORED = {
 """Agent 0's log-probabilities or Q-values in one state, from the networks of the release that stored the runs."""
 
 
-@pytest.mark.parametrize("name", ["mappo", "vdn", "a2c"])
-def test_only_public_names_are_used(root, name):
-    nodes = list(ast.walk(ast.parse((root / "baselines" / f"{name}.py").read_text())))
+def test_only_public_names_are_used(root):
+    nodes = list(ast.walk(ast.parse((root / "baselines/a2c.py").read_text())))
     imported = [node.module for node in nodes if isinstance(node, ast.ImportFrom)]
     imported += [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     assert [module for module in imported if module.startswith("marl_vad")] == ["marl_vad"]
@@ -32,7 +30,7 @@ def test_only_public_names_are_used(root, name):
 
 @pytest.mark.parametrize("arm", ["state", "vad"])
 @pytest.mark.parametrize("name", ["MAPPO", "VDN"])
-def test_a_half_finished_run_of_format_1_plays_as_it_did_and_its_script_resumes_it(root, tmp_path, train, name, arm):
+def test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes(root, tmp_path, train, name, arm):
     path = shutil.copytree(root / "tests/fixtures/format_1" / name.lower() / arm, tmp_path / arm) / "seed_0"
     before, run = pd.read_csv(path / "eval.csv"), marl_vad.TrainedRun(path)
     player, params = run.trainer.team[0], {"params": run.trainer.acting(run.state)["agent_0"]}
@@ -45,9 +43,7 @@ def test_a_half_finished_run_of_format_1_plays_as_it_did_and_its_script_resumes_
         write_gif(run, tmp_path / "episode.gif")
         assert (tmp_path / "episode.gif").read_bytes().startswith(b"GIF")
 
-    script = runpy.run_path(str(root / "baselines" / f"{name.lower()}.py"))
-    config = marl_vad.load_study(config=path / "config.toml", kind=script[f"{name}Config"]).runs[0]
-    assert train(tmp_path, config, factory=script[name]) == path
+    assert train(tmp_path, *marl_vad.load_study(config=path / "config.toml").runs) == path
     after = pd.read_csv(path / "eval.csv")
     assert after.env_steps.iloc[-1] == 1664 and after.env_steps.is_unique
     pd.testing.assert_frame_equal(after[after.env_steps <= 832][before.columns], before[before.env_steps <= 832])

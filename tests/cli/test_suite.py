@@ -76,4 +76,4 @@ def test_bench_at_another_budget_trains_its_own_scale(command, tmp_path):
 def test_every_task_ships_a_whole_trained_agent(task):
     folder = RunFolder(shipped_agent(Path(task)))
     assert folder.playable(RunConfig).task == task
-    assert Checkpoints(folder.checkpoints, read_only=True).load()["updates"] == folder.record()["updates"]
+    assert Checkpoints(folder.checkpoints).load()["updates"] == folder.record()["updates"]

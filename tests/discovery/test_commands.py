@@ -19,6 +19,7 @@ from marl_vad.discovery.footage import make_video_model, make_video_trainer
 from marl_vad.discovery.scores import mask_score
 from marl_vad.discovery.training import first_params
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 from marl_vad.storage.journal import Journal
 from marl_vad.storage.pretrained import pretrained_encoder
 
@@ -62,7 +63,7 @@ def test_a_run_that_is_cut_off_goes_on_to_the_same_files(mpe, tmp_path, train, m
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "save", fail_halfway)
-        assert Job((configured("mpe"),), tmp_path, factory=make_video_trainer)()
+        assert run_job(Job((configured("mpe"),), tmp_path, factory=make_video_trainer))
     resumed = train(tmp_path, configured("mpe"), factory=make_video_trainer)
     assert json.loads((resumed / "run.json").read_text())["resumed_from"] == 2 * 2 * 16
     for name in ("metrics.csv", "eval.csv"):

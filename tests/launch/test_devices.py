@@ -14,8 +14,9 @@ from marl_vad import LaunchConfig, UsageError
 from marl_vad.algorithms.execution import Execution
 from marl_vad.algorithms.registry import make_algorithm
 from marl_vad.algorithms.stepper import FusedStepper
-from marl_vad.launch import placement, pool, worker
+from marl_vad.launch import placement, worker
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 from marl_vad.storage.provenance import Stopwatch
 
 MEGABYTE = 2**20
@@ -50,19 +51,19 @@ def test_work_is_split_until_xla_says_that_it_fits(fused, monkeypatch):
         stepper = placement.make_stepper(fused, 3)
         chosen.append((stepper.width, stepper.algorithm.piece_size))
     assert chosen == [(3, 8), (1, 8), (1, 2)]
-    assert fused() == {}
+    assert run_job(fused) == {}
     assert [pd.read_csv(folder.path / "eval.csv").return_mean.tolist() for folder in fused.folders] == [[0, 1]] * 3
 
 
 def test_work_that_can_not_fit_is_refused(fused, monkeypatch):
     monkeypatch.setattr(placement, "device_memory", lambda: 10)
     with pytest.raises(UsageError, match="one seed of blind needs .* lower --num-envs"):
-        replace(fused, runs=fused.runs[:1], factory=Counter)()
+        run_job(replace(fused, runs=fused.runs[:1], factory=Counter))
 
 
 def test_measuring_memory_costs_no_second_compilation(fused, caplog):
     with jax.log_compiles():
-        assert replace(fused, factory=Counter)() == {}
+        assert run_job(replace(fused, factory=Counter)) == {}
     assert caplog.text.count("Finished XLA compilation of jit(advance)") == 1
 
 
@@ -102,38 +103,15 @@ def test_calls_are_sized_by_how_long_an_update_takes(tmp_path, smoke, monkeypatc
     monkeypatch.setattr(worker, "Stopwatch", Scripted)
     monkeypatch.setattr(worker, "checkpoint_points", lambda last: [0])
     monkeypatch.setattr(worker, "evaluation_points", lambda last: [0, 5, 10])
-    assert Job((smoke("blind", total_steps=2080),), tmp_path, launch=LaunchConfig(path="gpu"), factory=Counter)() == {}
+    assert (
+        run_job(Job((smoke("blind", total_steps=2080),), tmp_path, launch=LaunchConfig(path="gpu"), factory=Counter))
+        == {}
+    )
     assert asked == counts
 
 
-@pytest.mark.parametrize(("launcher", "platforms"), [("local", ["cuda", "cpu"]), ("slurm", ["cpu", "cpu"])])
-def test_only_a_worker_that_would_train_on_a_gpu_sees_it(monkeypatch, launcher, platforms):
-    monkeypatch.setenv("JAX_PLATFORMS", "cuda")
-    monkeypatch.setattr(pool, "_import_jax", os.getpid)
-    with pool.Pool(2, LaunchConfig(launcher=launcher)) as workers:
-        assert [own.submit(os.getenv, "JAX_PLATFORMS").result() for own in workers._workers] == platforms
-    assert os.environ["JAX_PLATFORMS"] == "cuda"
-
-
-CUT_THEN_COMPILE = """
-import os, pathlib, jax
-from marl_vad.launch.compile_cache import mending_cache
-def double(x):
-    return 2 * x
-def entry():
-    jax.clear_caches()
-    jax.jit(double)(1.0)
-    (path,) = pathlib.Path(os.environ["JAX_COMPILATION_CACHE_DIR"]).glob("*double*")
-    return path
-with mending_cache():
-    os.truncate(entry(), 20)
-    print(entry().stat().st_size)
-"""
-
-
-def test_a_cut_entry_of_the_compile_cache_is_replaced_and_xla_knows_the_deterministic_flags(tmp_path):
+def test_xla_knows_the_deterministic_flags():
     environment = os.environ | LaunchConfig(deterministic=True).environment()
     assert environment["XLA_FLAGS"].startswith(os.environ["XLA_FLAGS"] + " --xla_gpu_exclude_nondeterministic_ops")
-    environment |= {"JAX_COMPILATION_CACHE_DIR": str(tmp_path), "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0"}
-    result = subprocess.run([sys.executable, "-c", CUT_THEN_COMPILE], env=environment, capture_output=True, text=True)
-    assert result.stderr == "" and int(result.stdout) > 20
+    result = subprocess.run([sys.executable, "-c", "import jax; jax.devices()"], env=environment, capture_output=True)
+    assert (result.returncode, result.stderr) == (0, b"")

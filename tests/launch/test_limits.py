@@ -16,7 +16,7 @@ def machine(tmp_path, monkeypatch):
     """64 cores and 512 GB, with the process in the group a/b. Returns how to write a cgroup's file."""
     memory = psutil.virtual_memory()._replace(total=2**39)
     monkeypatch.setattr(psutil, "virtual_memory", lambda: memory)
-    monkeypatch.setattr(os, "sched_getaffinity", lambda process: set(range(64)), raising=False)
+    monkeypatch.setattr(limits.loky, "cpu_count", lambda: 64)
     monkeypatch.setattr(limits, "MEMBERSHIPS", tmp_path / "cgroup")
     monkeypatch.setattr(limits, "CGROUPS", tmp_path)
     for name in [name for name in os.environ if name.startswith("SLURM_")]:
@@ -31,18 +31,17 @@ def machine(tmp_path, monkeypatch):
 
 
 @pytest.mark.parametrize(
-    ("files", "cores", "memory"),
+    ("files", "memory"),
     [
-        ({"a/b/cpu.max": "max 100000", "a/b/memory.max": "max", "cpu,cpuacct/cpu.cfs_quota_us": "-1"}, 64, 2**39),
-        ({"a/cpu.max": "250000 100000", "a/b/memory.max": "9000", "a/memory.max": "5000"}, 3, 5000),
-        ({"cpu,cpuacct/cpu.cfs_quota_us": "200", "cpu,cpuacct/cpu.cfs_period_us": "100"}, 2, 2**39),
-        ({"memory/a/b/memory.limit_in_bytes": "7000"}, 64, 7000),
+        ({"a/b/memory.max": "max"}, 2**39),
+        ({"a/b/memory.max": "9000", "a/memory.max": "5000"}, 5000),
+        ({"memory/a/b/memory.limit_in_bytes": "7000"}, 7000),
     ],
 )
-def test_the_tightest_cgroup_holds(machine, files, cores, memory):
+def test_the_tightest_cgroup_holds(machine, files, memory):
     for name, text in files.items():
         machine(name, text + "\n")
-    assert (limits.cores(), limits.shared_memory()) == (cores, memory)
+    assert limits.shared_memory() == memory
 
 
 def test_slurm_s_allocation_holds(machine, monkeypatch):

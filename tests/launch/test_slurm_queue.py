@@ -5,7 +5,7 @@ import pickle
 
 import pytest
 
-from marl_vad import LaunchConfig
+from marl_vad import LaunchConfig, load_study, train_study
 from marl_vad.launch import slurm
 from marl_vad.launch.job import Job
 
@@ -50,3 +50,12 @@ def test_a_job_that_submits_keeps_its_own_allocation_to_itself(submit, tmp_path,
     submit()
     seen = {line.partition("=")[0] for line in (tmp_path / "environment").read_text().splitlines()}
     assert seen & (own | passed_on) == passed_on and own < set(os.environ)
+
+
+@pytest.mark.parametrize(("gpus", "seeds"), [(0, [[0], [1]]), (1, [[0, 1]])])
+def test_a_gpu_gets_all_the_seeds_of_an_arm_and_every_thread_to_compile_with(submit, tmp_path, gpus, seeds):
+    study = load_study("smoke", settings={"arms": ["blind"], "seeds": [0, 1]})
+    train_study(study, tmp_path / "out", LaunchConfig(launcher="slurm", gpus=gpus))
+    tasks = [pickle.loads(path.read_bytes()).args[0] for path in sorted(tmp_path.glob("out/.slurm/7*submitted.pkl"))]
+    assert [[run.seed for run in job.runs] for (job,) in tasks] == seeds
+    assert ("PJRT_NPROC" in (tmp_path / "script").read_text()) == (gpus == 0)

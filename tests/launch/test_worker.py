@@ -13,6 +13,7 @@ from fakes import Counter
 from marl_vad import LaunchConfig, TrainedRun, UsageError, load_study
 from marl_vad.algorithms.learner import Auxiliary, Learner
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 from marl_vad.reporting.diagnose import diagnose
 from marl_vad.reporting.watch import write_gif
 from marl_vad.storage.checkpoints import Checkpoints
@@ -57,9 +58,9 @@ def test_a_resumed_run_writes_the_same_files(finished, tmp_path, smoke, train, m
     with monkeypatch.context() as patch:
         patch.setattr(Checkpoints, "save", save_twice_then_stop)
         if isinstance(stop, OSError):
-            assert "No space left" in job()[job.folders[0].path]
+            assert "No space left" in run_job(job)[job.folders[0].path]
         else:
-            pytest.raises(KeyboardInterrupt, job)
+            pytest.raises(KeyboardInterrupt, run_job, job)
     with (job.folders[0].path / "metrics.csv").open("a") as file:
         file.write("832,-2")  # half a row
     path = train(tmp_path, smoke("vad"))
@@ -121,8 +122,7 @@ def test_watch_draws_every_frame(finished, tmp_path):
 
 def test_a_damaged_checkpoint_is_named(finished, tmp_path):
     copy = shutil.copytree(finished, tmp_path / "copy")
-    for path in (copy / "checkpoints").rglob("manifest.ocdbt"):
-        path.write_text("damaged")
+    (copy / "checkpoints/1664.msgpack.gz").write_text("damaged")
     with pytest.raises(UsageError, match="checkpoint"):
         TrainedRun(copy)
 
@@ -147,7 +147,7 @@ def test_every_update_runs_and_both_ends_are_scored(tmp_path, smoke, train, upda
 def test_a_nan_fails_one_seed_and_keeps_its_last_good_checkpoint(tmp_path, smoke, path):
     job = Job((smoke("blind", seed=13), smoke("blind")), tmp_path, factory=Counter, launch=LaunchConfig(path=path))
     bad, good = job.folders
-    assert job() == {bad.path: "loss turned NaN or infinite at step 832"}
+    assert run_job(job) == {bad.path: "loss turned NaN or infinite at step 832"}
     assert (record(bad.path)["status"], record(good.path)["status"]) == ("failed", "finished")
     assert Checkpoints(bad.checkpoints).load()["count"] == 3
 

@@ -14,6 +14,7 @@ from hypothesis import strategies as st
 from marl_vad import TrainedRun, UsageError, load_study, train_study, write_report
 from marl_vad.cli.main import main
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 from marl_vad.storage.folder import RunFolder
 
 TRAIN = ["train", "--arm", "blind", "--preset", "smoke", "--total-steps", "832", "--out"]
@@ -47,7 +48,7 @@ def project(tmp_path, smoke, interrupt):
 def test_a_project_that_has_moved_resumes(project, tmp_path):
     (tmp_path / "after/helper.py").write_bytes(b"WEIGHT = 1\r\n")  # as git checks it out on Windows
     job = project("after")
-    assert job() == {} and record(job.folders[0].path)["resumed_from"] == 416
+    assert run_job(job) == {} and record(job.folders[0].path)["resumed_from"] == 416
     stored = tomllib.loads((job.folders[0].path / "config.toml").read_text())
     assert stored["agent"]["loss"] == f"{tmp_path}/after/mine.py:Mine"
 
@@ -57,21 +58,21 @@ def test_a_run_does_not_go_on_with_other_code(project, tmp_path, file):
     with (tmp_path / "after" / file).open("a") as source:
         source.write("WEIGHT = 2\n")
     with pytest.raises(UsageError, match="the files of agent.loss have changed"):
-        project("after")()
+        run_job(project("after"))
 
 
 def test_a_run_does_not_go_on_in_another_version_of_its_game(job, interrupt):
     path = interrupt(job, 208)
     (path / "run.json").write_text(json.dumps(record(path) | {"versions": {"jaxmarl": "0.0.1"}}))
     with pytest.raises(UsageError, match="jaxmarl is 0.0.1 there"):
-        job()
+        run_job(job)
 
 
 def test_a_run_of_another_version_of_its_task_is_not_taken_for_done(smoke, store, tmp_path):
     config = smoke("blind", task="sparse")
     store(tmp_path, config, lambda _: 0, task_version=7)
     with pytest.raises(UsageError, match="task is 7 there"):
-        Job((config,), tmp_path)()
+        run_job(Job((config,), tmp_path))
 
 
 @pytest.mark.parametrize("table", ["eval.csv", "metrics.csv"])
@@ -80,18 +81,18 @@ def test_a_log_cut_inside_a_checkpointed_row_is_refused(job, interrupt, table):
     text = path.read_text()
     path.write_text(text[: text.index("\n624,")])
     with pytest.raises(UsageError, match=f"{table} is cut short.*delete the folder"):
-        job()
+        run_job(job)
 
 
 def test_a_log_that_a_spreadsheet_saved_resumes_as_it_was(job, interrupt, tmp_path):
     path = interrupt(job, 416) / "eval.csv"
     path.write_bytes(path.read_text().replace(",", ";").replace("\n", "\r\n").encode("utf-8-sig"))
-    assert job() == {} and path.read_text() == "env_steps,return_mean\n0,0\n208,1\n416,2\n624,3\n832,4\n"
+    assert run_job(job) == {} and path.read_text() == "env_steps,return_mean\n0,0\n208,1\n416,2\n624,3\n832,4\n"
 
 
 @pytest.mark.parametrize("cut", [2, 7])
 def test_train_and_report_say_the_same_of_a_finished_run_that_is_cut(job, tmp_path, capsys, cut):
-    assert job() == {}
+    assert run_job(job) == {}
     path = job.folders[0].path / "eval.csv"
     path.write_bytes(path.read_bytes()[:-cut])
     assert main([*TRAIN, str(tmp_path)]) == main(["report", str(tmp_path)]) == 2
@@ -110,9 +111,9 @@ def test_without_flock_a_lock_that_was_left_behind_is_named(job, monkeypatch):
     lock.parent.mkdir(parents=True)
     lock.write_text("4242\nanother-host\n")
     with pytest.raises(UsageError, match=f"remove {lock}"):
-        job()
+        run_job(job)
     lock.unlink()
-    assert job() == {}
+    assert run_job(job) == {}
 
 
 def logging(**metrics):
@@ -126,7 +127,7 @@ def logging(**metrics):
 
 @pytest.mark.parametrize(("name", "value"), [("agent_0/value_loss", 1e27), ("agent_0/entropy", 0.0)])
 def test_a_run_that_blows_up_finishes_and_is_flagged_everywhere(job, tmp_path, capsys, name, value):
-    assert replace(job, factory=logging(**{name: value}))() == {}
+    assert run_job(replace(job, factory=logging(**{name: value}))) == {}
     assert name in record(job.folders[0].path)["unstable"]
     assert main([*TRAIN, str(tmp_path)]) == 0 and f"is unstable: {name}" in capsys.readouterr().err
     report = write_report([tmp_path])
@@ -137,13 +138,13 @@ def test_a_run_that_blows_up_finishes_and_is_flagged_everywhere(job, tmp_path, c
 @pytest.mark.parametrize("name", ["env_steps", "=1+1", "two\nlines"])
 def test_a_metric_with_our_name_or_a_formula_s_is_refused(job, name):
     with pytest.raises(UsageError, match="a metric can't be called"):
-        replace(job, factory=logging(**{name: 1.0}))()
+        run_job(replace(job, factory=logging(**{name: 1.0})))
 
 
 def test_a_metric_keeps_its_name_through_a_resume(job, interrupt):
     job = replace(job, factory=logging(**{'x², "é"': 3.0}))
     path = interrupt(job, 416)
-    assert job() == {} and pd.read_csv(path / "metrics.csv").iloc[:, 3:].to_dict("list") == {'x², "é"': [3] * 4}
+    assert run_job(job) == {} and pd.read_csv(path / "metrics.csv").iloc[:, 3:].to_dict("list") == {'x², "é"': [3] * 4}
 
 
 ARMS = st.from_regex(r"[a-z0-9][a-z0-9_.-]{0,20}", fullmatch=True).filter(lambda arm: arm != "report")
@@ -159,7 +160,7 @@ def test_any_names_train_resume_evaluate_and_report(tmp_path_factory, interrupt,
     study = load_study("smoke", settings=asked)
     interrupt(Job(study.runs, root / "1" / before), past)
     out = shutil.move(root / "1" / before, root / after)
-    assert Job(study.runs, out)() == {} == train_study(study, out)
+    assert run_job(Job(study.runs, out)) == {} == train_study(study, out)
     path = RunFolder.of(out, study.runs[0]).path
     logged = pd.read_csv(path / "eval.csv")
     assert record(path)["resumed_from"] == past and logged.env_steps.tolist() == [0, 208, 416]

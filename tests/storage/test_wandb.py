@@ -5,10 +5,10 @@ import wandb
 from fakes import Counter
 from wandb.proto.wandb_internal_pb2 import Record
 
-from marl_vad import train_command
 from marl_vad.cli import train as cli
-from marl_vad.config.run import RunConfig
+from marl_vad.cli.main import main
 from marl_vad.launch.job import Job
+from marl_vad.launch.worker import run_job
 
 
 @pytest.fixture(autouse=True)
@@ -51,7 +51,7 @@ def test_an_offline_run_that_was_resumed_is_one_whole_curve(tmp_path, smoke, int
     job = Job((smoke("blind", total_steps=832),), tmp_path, "offline", factory=Counter)
     interrupt(job, 208)
     wandb.teardown()
-    assert job() == {}
+    assert run_job(job) == {}
     (rows,) = synced(tmp_path).values()
     assert [(row["_step"], row["eval/return_mean"]) for row in rows] == [(208 * n, n) for n in range(5)]
 
@@ -65,12 +65,12 @@ def test_a_run_logs_its_episode(tmp_path, smoke, train):
 
 
 def test_each_trial_of_a_sweep_has_its_own_folder_and_the_mean_of_its_seeds(tmp_path, monkeypatch):
-    monkeypatch.setattr(cli, "train_study", lambda study, out, *_: Job(study.runs, out, factory=Counter)())
+    monkeypatch.setattr(cli, "train_study", lambda study, out, *_: run_job(Job(study.runs, out, factory=Counter)))
     monkeypatch.setenv("WANDB_SWEEP_ID", "sweep")
     for trial, steps in (("one", 208), ("two", 416)):
         monkeypatch.setenv("WANDB_RUN_ID", trial)
         line = ["--arm=blind", "--preset=smoke", f"--out={tmp_path}", f"--total-steps={steps}", "--seeds", "0", "1"]
-        assert train_command(RunConfig, Counter, line) == 0
+        assert main(["train", *line]) == 0
         wandb.teardown()
     summaries = synced(tmp_path, "summary")
     finals = {

@@ -1,0 +1,1 @@
+"""All that only stored runs of older formats need."""
