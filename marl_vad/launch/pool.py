@@ -57,9 +57,8 @@ class Pool:
         while waiting or running:
             for index in sorted(set(range(workers)) - {index for index, _ in running.values()})[: len(waiting)]:
                 # Its own arm first, then one that nobody has begun, then any.
-                job = min(
-                    waiting, key=lambda j: (j.arm_folder != compiled.get(index), j.arm_folder in compiled.values())
-                )
+                own, begun = compiled.get(index), compiled.values()
+                job = min(waiting, key=lambda job: (job.arm_folder != own, job.arm_folder in begun))
                 waiting.remove(job)
                 compiled[index] = job.arm_folder
                 running[self._worker(index).submit(_run, job)] = index, job
@@ -77,8 +76,9 @@ class Pool:
 
     def _worker(self, index: int) -> loky.ProcessPoolExecutor:
         if index not in self._workers:
-            on_gpu = self._on_gpu and index == 0
-            variables = self._launch.environment(on_gpu) | KEEP_WORKERS | ({} if on_gpu else {"JAX_PLATFORMS": "cpu"})
+            variables = self._launch.environment(self._on_gpu and index == 0) | KEEP_WORKERS
+            if index > 0 or self._launch.launcher != "local":
+                variables["JAX_PLATFORMS"] = "cpu"
             self._workers[index] = loky.ProcessPoolExecutor(
                 1, initializer=_start_worker, initargs=(self._lifeline,), env=variables
             )

@@ -30,11 +30,10 @@ class Checkpoints:
         file = self._folder / f"{env_steps}{CHECKPOINT}"
         with replacing(file) as draft:  # gzip's checksum tells a damaged file from a whole one
             draft.write_bytes(gzip.compress(msgpack_serialize(tree), compresslevel=1, mtime=0))
-        for other in {*self._folder.glob("[0-9]*"), *self._folder.glob(f"{DRAFT}*")} - {file}:
-            if other.is_dir():
-                shutil.rmtree(other, ignore_errors=True)
-            else:
-                other.unlink()
+        for other in {*self._folder.glob(f"*{CHECKPOINT}"), *self._folder.glob(f"{DRAFT}*")} - {file}:
+            other.unlink()
+        for steps in checkpoint_steps(self._folder):  # those of older formats are folders
+            shutil.rmtree(self._folder / str(steps), ignore_errors=True)
 
     def load(self, like: Any = None) -> Any:
         """The latest state: in the classes of `like` if given, otherwise as nested dicts."""

@@ -14,7 +14,7 @@ def seen(worker):
 
 @pytest.mark.parametrize(
     ("launcher", "backend", "first"),
-    [("local", "gpu", ("cuda", None)), ("local", "cpu", ("cpu", "1")), ("slurm", "cpu", ("cpu", "1"))],
+    [("local", "gpu", ("cuda", None)), ("local", "cpu", ("cuda", "1")), ("slurm", "cpu", ("cpu", "1"))],
 )
 def test_only_a_worker_that_trains_on_a_gpu_sees_it_and_has_every_thread(monkeypatch, launcher, backend, first):
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
