@@ -41,6 +41,7 @@ def check_run(config: RunConfig) -> None:
     with blaming(f"{' with '.join(config.own_parts.values())} can't train", config.own_parts.values()):
         algorithm = make_algorithm(config)
         state = jax.eval_shape(algorithm.init, jnp.uint32(0))
+        jax.eval_shape(algorithm.evaluate, state)  # for the files that it reads
         _, terms = jax.eval_shape(algorithm.update, state)
         if "return_mean" not in terms or any(jnp.ndim(term) for term in terms.values()):
             raise TypeError("an update's metrics must be scalars, and include return_mean")

@@ -12,12 +12,15 @@ from pathlib import Path
 from marl_vad.cli import discover, suite
 from marl_vad.cli.catalogue import catalogue
 from marl_vad.cli.flags import Parser
+from marl_vad.cli.outs import hinting, run_of
 from marl_vad.cli.train import add_study_flags, show_report, train
+from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.files import check_writable
 from marl_vad.config.run import RunConfig
 from marl_vad.config.scenarios import check_frames_serve
 from marl_vad.config.settings import UsageError
 from marl_vad.launch.job import LaunchConfig
+from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.folder import DamagedRun, RunFolder
 from marl_vad.storage.integrity import check_folder
 from marl_vad.storage.published import shipped_agent
@@ -26,7 +29,7 @@ from marl_vad.storage.published import shipped_agent
 def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a run or a write failed, 2 a mistake of the user's, 130 interrupted."""
     try:
-        arguments = make_parser().parse_args(argv)
+        arguments = _parsed(list(sys.argv[1:] if argv is None else argv))
         return arguments.command(arguments) or 0
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -91,6 +94,16 @@ def make_parser() -> Parser:
     return parser
 
 
+def _parsed(line: list[str]) -> argparse.Namespace:
+    """`train` resumes any run by its config.toml, so it hands one on video to `discover`."""
+    with hinting(line):
+        arguments = make_parser().parse_args(line, argparse.Namespace(line=line))
+    folder = run_of(arguments.config) if line[0] == "train" else None
+    if folder and DiscoveryConfig.opens(folder.settings().get("algorithm")):
+        return _parsed(["discover", f"--out={folder.path}", *line[1:]])
+    return arguments
+
+
 def _positive(text: str) -> float:
     with contextlib.suppress(ValueError):
         if 1e-6 <= float(text) <= 1e6:
@@ -127,7 +140,9 @@ def _observe(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    _playable(path := shipped_agent(arguments.run) or arguments.run)
+    config = _playable(path := shipped_agent(arguments.run) or arguments.run)
+    if arguments.diagnose:
+        check_files(config, RunFolder(path).record(), but=("init_from",))
     os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
     from marl_vad.reporting.diagnose import diagnose
     from marl_vad.storage.trained import TrainedRun

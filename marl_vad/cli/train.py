@@ -7,9 +7,9 @@ from pathlib import Path
 from typing import Any
 
 from marl_vad.cli.flags import add_flags, given
+from marl_vad.cli.outs import hinting, own_folder, usual_out
 from marl_vad.config.run import ARMS, RunConfig
 from marl_vad.config.settings import UsageError
-from marl_vad.config.sources import class_name
 from marl_vad.config.study import PRESETS, load_study, validate
 from marl_vad.launch.dispatch import train_study
 from marl_vad.launch.job import Failures, LaunchConfig
@@ -33,7 +33,12 @@ def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool) -> None:
         help="a TOML study file, a published study's name, or a run's config.toml",
     )
     parser.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[0 1 2]")
-    parser.add_argument("--out", type=Path, metavar="DIR", help="[runs/ and the config's or preset's name]")
+    parser.add_argument(
+        "--out",
+        type=Path,
+        metavar="DIR",
+        help="[runs/ and the config's or preset's name; for a run's config.toml, that run]",
+    )
     parser.add_argument(
         "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=quiet, help="[disabled]"
     )
@@ -43,14 +48,13 @@ def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool) -> None:
 
 
 def train(arguments: argparse.Namespace, report: bool = False) -> int:
-    study = load_study(arguments.preset, arguments.config, given(arguments, "run"))
+    with hinting(arguments.line):
+        study = load_study(arguments.preset, arguments.config, given(arguments, "run"))
     if not report and len({config.arm for config in study.runs}) > 1:
         raise UsageError(f"say which arm to train, with --arm: {', '.join(ARMS)}")
-    launch = validate(LaunchConfig, given(arguments, "launch"))
-    name = arguments.config.stem if arguments.config else study.preset
-    first = study.runs[0]
-    parts = [first.algorithm] * (first.algorithm != "ippo") + [first.task] * bool(first.task)
-    out = trial_folder(arguments.out or Path("runs", "-".join([*map(class_name, map(str, parts)), name])))
+    launch, first = validate(LaunchConfig, given(arguments, "launch")), study.runs[0]
+    usual = usual_out(first.algorithm, first.task, arguments.config, study.preset)
+    out = trial_folder(arguments.out or own_folder(arguments.config, study.runs) or usual)
     folders = [RunFolder.of(out, config) for config in study.runs]
 
     with logging_trial(folders, out):

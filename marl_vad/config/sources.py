@@ -1,18 +1,15 @@
 """A user's own part, named as `file.py:Class` or `package.module:Class`."""
 
-import functools
-import importlib
-import importlib.util
 import re
 import sys
-import sysconfig
 import traceback
 from collections.abc import Collection, Iterator
 from contextlib import contextmanager
 from pathlib import Path
-from types import ModuleType
 from typing import Any
 
+from marl_vad.config.importing import import_source
+from marl_vad.config.reads import is_library
 from marl_vad.config.settings import UsageError
 
 _CLASS_END = re.compile(r":\w+(?=\+|$)")
@@ -52,7 +49,7 @@ def load_class(name: str, role: str) -> Any:
     """The class that `name` stands for. `role` is what it is to be: a task, an encoder, a loss or an algorithm."""
     source, _, attribute = name.rpartition(":")
     with blaming(f"can't import the {role} {name}", [name]):
-        return getattr(_import(source), attribute)
+        return getattr(import_source(source), attribute)
 
 
 @contextmanager
@@ -70,22 +67,7 @@ def blaming(what: str, names: Collection[str]) -> Iterator[None]:
 def _place(error: BaseException, names: Collection[str]) -> str:
     modules = [sys.modules.get(name.rpartition(":")[0]) for name in names]
     named = {getattr(module, "__file__", None) for module in modules}  # these may be installed like any library
-    libraries = (*(sysconfig.get_path(kind) for kind in ("stdlib", "purelib")), str(Path(__file__).parents[1]), "<")
     for frame in reversed(traceback.extract_tb(error.__traceback__)):
-        if frame.filename in named or not frame.filename.startswith(libraries):
+        if frame.filename in named or not is_library(frame.filename):
             return f"{frame.filename}, line {frame.lineno}: "
     return ""
-
-
-@functools.cache
-def _import(source: str) -> ModuleType:
-    """A module by name or by file. Like a script, it can import what lies beside it."""
-    is_file = source.endswith(".py")
-    sys.path.append(str(Path(source).parent if is_file else Path.cwd()))
-    if not is_file:
-        return importlib.import_module(source)
-    spec = importlib.util.spec_from_file_location(f"marl_vad_part_{len(sys.modules)}", source)
-    assert spec is not None and spec.loader is not None  # true of every path that ends in .py
-    module = sys.modules[spec.name] = importlib.util.module_from_spec(spec)
-    spec.loader.exec_module(module)
-    return module

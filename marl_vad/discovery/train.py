@@ -23,7 +23,7 @@ def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> 
     if (launch.devices or 1) > 1:
         raise UsageError("discover trains each run on one device")
     if study.runs[0].video.files:
-        study = replace(study, runs=tuple(_with_digest(RunFolder.of(out, run).resumed(run)) for run in study.runs))
+        study = replace(study, runs=tuple(map(_with_digest, study.runs)))
         for clip in read_clips(study.runs[-1].video):
             print(_described(**clip.facts()), file=sys.stderr)
     failures = train_studies({out: study}, out, launch, _algorithm)

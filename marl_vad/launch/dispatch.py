@@ -14,7 +14,6 @@ from marl_vad.launch.limits import GIGABYTE, cores, process_memory, shared_memor
 from marl_vad.launch.memory import check_fits, estimate_bytes
 from marl_vad.launch.pool import Pool
 from marl_vad.launch.progress import StudyProgress
-from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.pretrained import check_reusable
 from marl_vad.storage.resuming import check_resumable
 from marl_vad.storage.wandb_log import chosen_id
@@ -32,11 +31,11 @@ def train_studies(
     check_writable(home)
     count = sum(len(study.runs) for study in studies.values())
     jobs = [
-        Job((RunFolder.of(out, config).resumed(config),), out, study.wandb, launch, factory, chosen_id(count))
+        Job((config,), out, study.wandb, launch, factory, chosen_id(count))
         for out, study in studies.items()
         for config in study.runs
     ]
-    for job in jobs:
+    for job in sorted(jobs, key=lambda job: job.folders[0].finished()):  # a refusal says how to resume, if it can
         check_resumable(job.folders[0], job.runs[0])
     jobs = [job for job in jobs if not job.folders[0].finished()]
     memory = launch.mem * GIGABYTE if launch.launcher == "slurm" else process_memory()
@@ -56,7 +55,8 @@ def _locally(jobs: list[Job], launch: LaunchConfig) -> Failures:
     runs = [job.runs[0] for job in jobs]
     fitting = min(cores() // launch.threads, shared_memory() // max(map(estimate_bytes, runs)))
     with Pool(launch) as pool:
-        on_gpu = pool.survey(runs) != "cpu"
+        backend, jobs = pool.survey(jobs)
+        on_gpu = backend != "cpu"
         jobs = _by_arm(jobs) if launch.vmaps_seeds(on_gpu) else jobs
         with StudyProgress(jobs) as progress:
             slowest_first = sorted(jobs, key=lambda job: not job.runs[0].sees_pixels)
@@ -67,9 +67,8 @@ def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
     from marl_vad.launch.slurm import check_slurm, run_on_slurm
 
     check_slurm(out)
-    if own := [job.runs[0] for job in jobs if job.runs[0].own_parts]:
-        with Pool(launch) as pool:
-            pool.survey(own)
+    with Pool(launch) as pool:
+        _, jobs = pool.survey(jobs)
     jobs = _by_arm(jobs) if launch.vmaps_seeds(launch.gpus > 0) else jobs
     with StudyProgress(jobs) as progress:
         return run_on_slurm(jobs, out, launch, progress.refresh)

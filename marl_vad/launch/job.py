@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
@@ -13,6 +13,7 @@ from pydantic import Field
 from marl_vad.config.run import Run
 from marl_vad.config.settings import Settings
 from marl_vad.config.study import WandbMode
+from marl_vad.storage.fingerprints import Files
 from marl_vad.storage.folder import RunFolder
 
 Failures = dict[Path, str]
@@ -97,6 +98,8 @@ class Job:
     """For runs on video, whose trainer the core doesn't import. None trains the run's own algorithm."""
     wandb_id: str | None = None
     """For a job of one run; if None, each run makes its own."""
+    files: Files = field(default_factory=dict)
+    """The user's files as they were when the command began, which is how the job must find them."""
 
     @property
     def folders(self) -> list[RunFolder]:

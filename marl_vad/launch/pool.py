@@ -8,14 +8,17 @@ import sys
 import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
+from dataclasses import replace
 from pathlib import Path
 from types import TracebackType
 from typing import Self
 
 import loky
+from loky.process_executor import TerminatedWorkerError
 
 from marl_vad.config.run import Run
 from marl_vad.launch.job import Failures, Job, LaunchConfig, may_find_gpu
+from marl_vad.storage.fingerprints import ChangedFile, Files, files_read
 
 POLL_SECONDS = 0.5
 KEEP_WORKERS = {"LOKY_MAX_MEMORY_LEAK_SIZE": str(sys.maxsize)}
@@ -41,13 +44,13 @@ class Pool:
             worker.shutdown(kill_workers=error is not None)
         self._held_end.close()
 
-    def survey(self, runs: Sequence[Run]) -> str:
-        """Check the runs with JAX, and name its backend."""
-        backend = self._worker(0).submit(_survey, runs, self._launch).result()
+    def survey(self, jobs: Sequence[Job]) -> tuple[str, list[Job]]:
+        """Check the jobs with JAX. Returns the name of its backend, and the jobs with the files that they read."""
+        backend, files = self._worker(0).submit(_survey, [job.runs[0] for job in jobs], self._launch).result()
         if self._on_gpu and backend == "cpu":  # it was started with a GPU's threads
             self._on_gpu = False
             self._workers.pop(0).shutdown()
-        return backend
+        return backend, [replace(job, files=own) for job, own in zip(jobs, files, strict=True)]
 
     def run(self, jobs: Sequence[Job], workers: int, refresh: Callable[[], None]) -> Failures:
         """Train the jobs, so many at once."""
@@ -66,10 +69,10 @@ class Pool:
                 index, job = running.pop(future)
                 try:
                     failures |= future.result()
-                except loky.BrokenProcessPool:
-                    failures |= job.failed("its process was killed, perhaps for lack of memory")
+                except loky.BrokenProcessPool as error:
+                    failures |= job.failed(_why_broken(error))
                     self._workers.pop(index).shutdown()
-                except OSError as error:
+                except (ChangedFile, OSError) as error:
                     failures |= job.failed(str(error))
             refresh()
         return failures
@@ -85,6 +88,13 @@ class Pool:
         return self._workers[index]
 
 
+def _why_broken(error: loky.BrokenProcessPool) -> str:
+    """A worker also breaks if it can't unpickle its job, as when a file of the user's no longer imports."""
+    if isinstance(error, TerminatedWorkerError):
+        return "its process was killed, perhaps for lack of memory"
+    return str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+
+
 def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
     gc.set_threshold(50_000)  # at Python's 700, collecting takes a third of the time to import and trace
@@ -96,10 +106,10 @@ def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
+def _survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, list[Files]]:
     from marl_vad.launch.worker import survey
 
-    return survey(runs, launch)
+    return survey(runs, launch), [files_read(config) for config in runs]
 
 
 def _run(job: Job) -> Failures:

@@ -92,8 +92,15 @@ def run_on_slurm(jobs: Sequence[Job], out: Path, launch: LaunchConfig, refresh: 
             failures |= handle.result()
         else:
             for job in task:
-                failures |= job.failed(f"its Slurm job failed or was cancelled; see {handle.paths.stderr}")
+                failures |= job.failed(_why_failed(handle))
     return failures
+
+
+def _why_failed(handle: Any) -> str:
+    """A job whose files no longer import fails as it is unpickled, with a line of ours in its traceback."""
+    trace = str(handle.exception()) if handle.paths.result_pickle.exists() else ""
+    ours = re.search(r"UsageError: (.*)", trace)
+    return ours[1] if ours else f"its Slurm job failed or was cancelled; see {handle.paths.stderr}"
 
 
 def _array_limit() -> int:

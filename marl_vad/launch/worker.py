@@ -20,6 +20,7 @@ from marl_vad.config.schedule import checkpoint_points, evaluation_points
 from marl_vad.config.settings import UsageError
 from marl_vad.launch.job import Failures, Job, LaunchConfig
 from marl_vad.launch.placement import Stepper, choose_execution, make_stepper
+from marl_vad.storage.fingerprints import ChangedFile, check_files
 from marl_vad.storage.journal import Diverged, Journal
 from marl_vad.storage.pretrained import pretrained_encoder
 from marl_vad.storage.provenance import Stopwatch
@@ -43,13 +44,14 @@ def survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
 
 def run_job(job: Job) -> Failures:
     failures: Failures = {}
+    check_files(job.runs[0], {"files": job.files})
     with ExitStack() as locks:
         journals = []
         for folder, config in zip(job.folders, job.runs, strict=True):
             locks.enter_context(folder.lock())
             check_resumable(folder, config)
             if not folder.finished():
-                journals.append(Journal(folder, config, job.wandb, job.wandb_id))
+                journals.append(Journal(folder, config, job.files, job.wandb, job.wandb_id))
         # Seeds that stopped at different checkpoints can't share a call.
         journals.sort(key=lambda journal: (journal.resumes, journal.updates))
         groups = [list(group) for _, group in itertools.groupby(journals, lambda j: (j.resumes, j.updates))]
@@ -151,12 +153,12 @@ class SeedGroup:
     def _alone(self, journal: Journal) -> Iterator[None]:
         try:
             yield
-        except Diverged as error:
+        except (Diverged, ChangedFile) as error:
             self._fail(journal, error)
 
     def _fail(self, journal: Journal, error: Exception) -> None:
         reason = (str(error).splitlines() or [type(error).__name__])[0]
-        if not isinstance(error, OSError):  # ours end with the remedy
+        if not isinstance(error, OSError | ChangedFile):  # ours end with the remedy
             reason = reason[:300]
         self.failures[journal.folder.path] = reason
         del self.states[journal]

@@ -14,8 +14,10 @@ from marl_vad.config.suite import task_version
 from marl_vad.config.world import WorldConfig
 from marl_vad.storage.fingerprints import fingerprints
 
-NO_EFFECT = ("arm", "seed", "piece_size", "total_steps", "video.files", "render.images")
-"""`env_steps` stands for `total_steps`, which is rounded up to it, and a digest for the video and for the images."""
+DIGESTED = ("video.files", "render.images")
+"""Paths, for which a digest among the settings stands."""
+NO_EFFECT = ("arm", "seed", "piece_size", "total_steps", *DIGESTED)
+"""`env_steps` stands for `total_steps`, which is rounded up to it."""
 TASK = ("algorithm", *WorldConfig.model_fields, "env_steps", "version")
 """Runs that differ in any of these belong to different comparisons."""
 ARM = ("agent.observes", "agent.loss", "agent.imitates", "agent.scripted")
@@ -43,14 +45,15 @@ def under(name: str, groups: tuple[str, ...]) -> bool:
 @dataclass(frozen=True)
 class Conditions:
     values: Mapping[str, Any]
-    """By dotted name. Beside the settings are `env_steps`, `<setting>.hash`, `version.<package>` and `version.task`."""
+    """By dotted name. Beside the settings are `env_steps`, `<setting>[.<file>].hash` and `version.<of what>`."""
 
     @classmethod
     def stored(cls, settings: dict[str, Any], record: Mapping[str, Any]) -> "Conditions":
         """From a run's settings, and its run.json."""
         values = {name: value for name, value in flatten(settings).items() if not under(name, NO_EFFECT)}
         hashes, versions = record.get("fingerprints", {}), record.get("versions", {})
-        values |= {setting + FINGERPRINT: digest[:SHOWN_DIGITS] for setting, digest in hashes.items()}
+        hashes = hashes | {name: own for name, own in flatten(record.get("files", {})).items() if _is_data(name)}
+        values |= {name + FINGERPRINT: digest[:SHOWN_DIGITS] for name, digest in hashes.items()}
         values |= {VERSION + name: versions[name] for name in GAME_PACKAGES if name in versions}
         values |= {VERSION + "task": record["task_version"]} if record.get("task_version") else {}
         return cls(values | {"env_steps": record.get("env_steps")})
@@ -78,7 +81,7 @@ class Conditions:
         for name in {**self.values, **other.values}:
             own, theirs = self.values.get(name), other.values.get(name)
             unknown = None in (own, theirs) and (name.endswith(FINGERPRINT) or name.startswith(VERSION))
-            if own != theirs and not unknown and not (hashed and _placeless(name, own) == _placeless(name, theirs)):
+            if own != theirs and not unknown and not (hashed and placeless(name, own) == placeless(name, theirs)):
                 found[name] = own, theirs
         return found
 
@@ -108,7 +111,12 @@ class Conditions:
         return [name for name in self.beside_the_loss(other) if not under(name, TUNED)]
 
 
-def _placeless(name: str, value: Any) -> Any:
+def _is_data(name: str) -> bool:
+    """Whether it is a file that its setting's own hash leaves out."""
+    return not name.endswith(".py") and not under(name, ("init_from",))
+
+
+def placeless(name: str, value: Any) -> Any:
     if name == "init_from" and value:
         return "/".join(re.split(r"[\\/]", value)[-2:])
     if isinstance(value, str):  # one file.py:Class by its full path, or a sum of losses with several

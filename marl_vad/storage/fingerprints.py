@@ -11,6 +11,7 @@ from pathlib import Path
 from typing import Any
 
 from marl_vad.config import reads
+from marl_vad.config.importing import is_built_in
 from marl_vad.config.run import Run, flatten
 from marl_vad.config.settings import UsageError
 
@@ -26,7 +27,7 @@ class ChangedFile(UsageError):
         super().__init__(what)
 
     def __str__(self) -> str:
-        return f"{self.args[0]} has changed since the run began; put it back, or train into another --out"
+        return f"{self.args[0]} has changed or gone since the run began; put it back, or train into another --out"
 
 
 def fingerprints(config: Run) -> dict[str, str]:
@@ -35,7 +36,7 @@ def fingerprints(config: Run) -> dict[str, str]:
 
 
 def files_read(config: Run, known: Files | None = None) -> Files:
-    """The `known` files, and those that the run's parts have read in this process. Refuses one that was read changed."""
+    """The `known` files, and those that the run's parts have read here. Refuses one read since a change."""
     found = {setting: dict(own) for setting, own in (known or {}).items()}
     for setting, (root, sources) in _sources(config).items():
         own, waiting = found.setdefault(setting, {}), [*map(str, sources), *_named(sources, config)]
@@ -43,9 +44,9 @@ def files_read(config: Run, known: Files | None = None) -> Files:
             path = os.path.abspath(spelled)  # noqa: PTH100
             waiting += sorted(reads.opened.get(path, set()) - set(waiting))
             read = reads.contents.get(path, set())
-            if path not in reads.written and (digest := min(read, default=None) or reads.digest(path)):
-                if read - {own.setdefault(_name(spelled, root), digest)}:
-                    raise ChangedFile(path)
+            digest = None if path in reads.written else min(read, default=None) or reads.digest(path)
+            if digest and read - {own.setdefault(_name(spelled, root), digest)}:
+                raise ChangedFile(path)
     return found
 
 
@@ -73,7 +74,7 @@ def _sources(config: Run) -> dict[str, tuple[Path, list[Path]]]:
 def _code(source: str) -> tuple[Path, list[Path]]:
     """The file or module, and all that it imports from beside it."""
     file = Path(source) if source.endswith(".py") else _module_file(source)
-    if file is None or not file.is_file() or source.startswith("marl_vad.") and not source.endswith(".py"):
+    if file is None or not file.is_file() or is_built_in(source):
         return Path(), []
     root = file.parents[0 if source.endswith(".py") else source.count(".") + (file.name == "__init__.py")]
     files = [file]

@@ -1,6 +1,7 @@
 """One run's folder. Every write either completes or leaves what was there."""
 
 import json
+import os
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass
@@ -16,11 +17,14 @@ from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.config.study import Kind, validate
 from marl_vad.storage.atomic import replace_text, writing
+from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.logs import append_log, as_rows
 
 METRICS, EVALUATIONS = "metrics.csv", "eval.csv"
 CHECKPOINT = ".msgpack.gz"
 NOT_FINITE = "turned NaN or infinite"
+NOT_PLAYED = ("agent.loss", "init_from")
+"""Settings whose files a trained agent doesn't need."""
 
 
 class DamagedRun(UsageError):
@@ -46,11 +50,21 @@ class RunFolder:
 
     @classmethod
     def of(cls, out: Path, config: Run) -> "RunFolder":
+        """`out/<arm>/seed_<n>`, or `out` if that is itself the folder of this arm and seed."""
+        if cls(out).is_run():
+            stored = cls(out).settings()
+            if (stored.get("arm"), stored.get("seed")) == (config.arm, config.seed):
+                return cls(out)
         return cls(out / config.arm / f"seed_{config.seed}")
 
     @property
     def checkpoints(self) -> Path:
         return self.path / "checkpoints"
+
+    def is_run(self) -> bool:
+        """A config.toml alone may be a study file, or a copy of a run's."""
+        has = {name for name in ("config.toml", "run.json", ".lock") if os.path.lexists(self.path / name)}
+        return "config.toml" in has and len(has) > 1
 
     def settings(self) -> dict[str, Any]:
         """config.toml, in today's format."""
@@ -63,18 +77,10 @@ class RunFolder:
         except UsageError as error:
             raise DamagedRun(self.path, str(error)) from None
 
-    def resumed(self, config: Kind) -> Kind:
-        """What `config` meant in the format that this run was begun in, which is how the run must go on."""
-        if not (self.path / "config.toml").exists():
-            return config
-        version = {key: value for key, value in self.stored_settings().items() if key == "format_version"}
-        settings = config.model_dump(exclude_none=True)
-        meant = upgrade_settings(settings | version)
-        return config if meant == settings else validate(type(config), meant, type(config))
-
-    def config(self, kind: type[Run] = RunConfig) -> Any:
+    def config(self, kind: type[Run] = RunConfig, settings: dict[str, Any] | None = None) -> Any:
+        """Of its own settings, or of these in their place."""
         try:
-            return validate(kind, self.settings(), kind)
+            return validate(kind, settings or self.settings(), kind)
         except UsageError as error:
             raise UsageError(f"{self.path}: {error}") from None
 
@@ -109,7 +115,9 @@ class RunFolder:
             raise UsageError(f"{self.path} is a run of {algorithm}, and this needs one of {wanted}")
         if not self.has_checkpoint():
             raise UsageError(f"{self.path} has no checkpoint; train it again into another folder to get one")
-        return self.config(kind)
+        config = self.config(kind)
+        check_files(config, self.record(), but=NOT_PLAYED)
+        return config
 
     def has_checkpoint(self) -> bool:
         return bool(checkpoint_steps(self.checkpoints))

@@ -10,15 +10,16 @@ import jax
 import numpy as np
 
 from marl_vad.algorithms.stepper import Columns
+from marl_vad.config.layers import merge
 from marl_vad.config.run import Run
 from marl_vad.config.settings import UsageError
 from marl_vad.config.study import WandbMode
 from marl_vad.storage.checkpoints import Checkpoints
-from marl_vad.storage.fingerprints import fingerprints
+from marl_vad.storage.fingerprints import Files, files_read, fingerprints
 from marl_vad.storage.folder import EVALUATIONS, METRICS, NOT_FINITE, RunFolder
 from marl_vad.storage.instability import find_instability
 from marl_vad.storage.integrity import check_folder
-from marl_vad.storage.logs import STEPS, Rows, append_log, as_rows, write_log
+from marl_vad.storage.logs import RETURNS, STEPS, Rows, append_log, as_rows, write_log
 from marl_vad.storage.provenance import provenance
 from marl_vad.storage.resuming import follow_moves
 from marl_vad.storage.sheets import column_name
@@ -26,6 +27,8 @@ from marl_vad.storage.wandb_log import Tracker
 
 CARRIED_OVER = ("frames_watched", "wandb_id", "last_evaluation")
 """What a resumed run keeps of its run.json."""
+ESSENTIAL = re.compile(r"return_mean|(.*/)?(aux_loss|(?!aux_)[^/]*loss)")
+"""The metrics that must be finite. A loss's own terms, `aux_<name>`, are diagnostics, like any other metric."""
 
 
 class Diverged(ArithmeticError):
@@ -35,7 +38,7 @@ class Diverged(ArithmeticError):
 class Journal:
     """Open it while holding the folder's lock."""
 
-    def __init__(self, folder: RunFolder, config: Run, wandb: WandbMode, wandb_id: str | None = None) -> None:
+    def __init__(self, folder: RunFolder, config: Run, files: Files, wandb: WandbMode, wandb_id: str | None) -> None:
         self.folder, self.config = folder, config
         earlier = folder.record()
         folder.write_config(config)
@@ -51,7 +54,10 @@ class Journal:
         }
         self._record = {"status": "running", "env_steps": steps, "resumed_from": steps}
         self.note(steps_per_update=config.steps_per_update, updates=config.num_updates)
-        self.note(fingerprints=fingerprints(config), unstable=find_instability(self._kept[METRICS]))
+        self.note(
+            fingerprints=fingerprints(config), files=merge(files, earlier.get("files", {}) if self.resumes else {})
+        )
+        self.note(unstable=find_instability(self._kept[METRICS]))
         self.note(**{name: value for name, value in earlier.items() if name in CARRIED_OVER})
         self._tracker = Tracker(wandb, folder.path, config, earlier.get("wandb_id", wandb_id))
         self._provenance = provenance()
@@ -74,7 +80,7 @@ class Journal:
         self._tracker.log(trained=rows)
         self.updates += count
         self.note(unstable=self._record["unstable"] or find_instability(rows))
-        self._check_finite(rows)
+        _check_finite(rows, ESSENTIAL)
 
     def evaluated(self, scores: Columns) -> None:
         means = {name: [values.mean(dtype=np.float64)] for name, values in scores.items()}
@@ -82,11 +88,12 @@ class Journal:
         self._tracker.log(evaluated=rows)
         finite = {name: value for name, value in rows[self.env_steps].items() if np.isfinite(value)}
         self.note(last_evaluation={STEPS: self.env_steps} | finite)
-        self._check_finite({self.env_steps: {n: v for n, v in rows[self.env_steps].items() if n.startswith("return")}})
+        _check_finite(rows, RETURNS)
 
     def save(self, state: Any) -> None:
         if not all(np.isfinite(leaf).all() for leaf in jax.tree.leaves(jax.device_get(state))):
             raise Diverged(f"the parameters {NOT_FINITE} by step {self.env_steps:,}")
+        self.note(files=files_read(self.config, self._record["files"]))
         self._checkpoints.save(self.env_steps, state)
         self._write(env_steps=self.env_steps)
 
@@ -120,12 +127,13 @@ class Journal:
         append_log(self.folder.path / table, rows)
         return rows
 
-    def _check_finite(self, rows: Rows) -> None:
-        for steps, row in rows.items():
-            if names := [name for name, value in row.items() if not np.isfinite(value)]:
-                raise Diverged(f"{', '.join(names[:3])} {NOT_FINITE} at step {steps:,}")
-
     def _write(self, **changes: Any) -> None:
         self._record |= changes
         seconds = {name: round(value, 3) for name, value in self._seconds.items()}
         self.folder.write_record(self._record | seconds | self._provenance)
+
+
+def _check_finite(rows: Rows, essential: re.Pattern[str]) -> None:
+    for steps, row in rows.items():
+        if names := [name for name, value in row.items() if essential.fullmatch(name) and not np.isfinite(value)]:
+            raise Diverged(f"{', '.join(names[:3])} {NOT_FINITE} at step {steps:,}")

@@ -1,11 +1,14 @@
-"""Whether a folder holds the very run that is asked for, wherever it and the user's code have moved to."""
+"""Whether a folder holds the very run that is asked for, wherever it and the user's files have moved to."""
 
+import re
+import shlex
+from pathlib import Path
 from typing import Any
 
 from marl_vad.config.run import Run, flatten
 from marl_vad.config.settings import UsageError
-from marl_vad.storage.conditions import FINGERPRINT, VERSION, Conditions
-from marl_vad.storage.fingerprints import fingerprints
+from marl_vad.storage.conditions import DIGESTED, VERSION, Conditions, placeless
+from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.integrity import check_folder
 
@@ -18,36 +21,52 @@ def check_resumable(folder: RunFolder, config: Run) -> None:
         if any(not entry.name.startswith(".") for entry in folder.path.glob("*")):
             raise UsageError(f"{folder.path} holds files but no config.toml; choose another --out")
         return
-    record = folder.record()
-    if (algorithm := folder.settings().get("algorithm")) != config.algorithm and "algorithm" not in config.own_parts:
-        raise UsageError(f"{folder.path} holds a run of {algorithm}, not {config.algorithm}; choose another --out")
-    stored = folder.config(type(config))
-    # Format 1 recorded no hashes. Its files are taken to be what they are now, and as unchanged if they have moved.
-    hashes = record.get("fingerprints") or fingerprints(config) | fingerprints(stored)
-    versions = {} if folder.finished() else record.get("versions", {})  # a report tells finished runs apart
-    facts = {"fingerprints": hashes, "versions": versions, "env_steps": stored.env_steps}
-    facts["task_version"] = record.get("task_version")
-    if changed := Conditions.stored(stored.model_dump(mode="json"), facts).against(Conditions.asked(config)):
-        listed = "; ".join(_change(name, *values) for name, values in list(changed.items())[:LISTED])
-        raise UsageError(f"{folder.path} holds a run with other settings ({listed}); choose another --out")
+    record, settings = folder.record(), _relocated(folder.settings(), _moves(folder, config))
+    changed: dict[str, tuple[Any, Any]] = {"algorithm": (settings.get("algorithm"), config.algorithm)}
+    if config.opens(settings.get("algorithm")):
+        stored = folder.config(type(config), settings)
+        facts = {"env_steps": stored.env_steps, "task_version": record.get("task_version")}
+        facts["versions"] = {} if folder.finished() else record.get("versions", {})  # a report tells those apart
+        changed = Conditions.stored(stored.model_dump(mode="json"), facts).against(Conditions.asked(config))
+    if changed:
+        changes = [f"{name.removeprefix(VERSION)} is {old} there, {new} here" for name, (old, new) in changed.items()]
+        remedy = "" if any(name.startswith(VERSION) for name in changed) else resume_hint(folder.path)
+        listed = "; ".join(changes[:LISTED])
+        raise UsageError(f"{folder.path} holds a run with other settings ({listed}); choose another --out{remedy}")
+    if folder.finished() or folder.has_checkpoint():
+        check_files(config, record)
     check_folder(folder)
+
+
+def resume_hint(out: Path) -> str:
+    """The end of a refusal, with the command that resumes a run in `out`. Empty if none is unfinished."""
+    found = [
+        RunFolder(file.parent) for own in ("", "*/seed_*/", "*/*/seed_*/") for file in out.glob(f"{own}config.toml")
+    ]
+    if not (paths := sorted(folder.path for folder in found if folder.is_run() and not folder.finished())):
+        return ""
+    command = shlex.join(["marl-vad", "train", "--config", str(paths[0].absolute() / "config.toml")])
+    return f". Each unfinished run goes on with the settings that it began with, by its own config.toml: {command}"
 
 
 def follow_moves(folder: RunFolder, config: Run) -> None:
     """Point config.toml at where the user's files are now, so that it still repeats the run."""
-    there, here = flatten(folder.config(type(config)).model_dump()), flatten(config.model_dump())
-    moved = {old: here[name] for name, old in there.items() if isinstance(old, str) and here.get(name, old) != old}
-
-    def follow(value: Any) -> Any:
-        if isinstance(value, dict):
-            return {key: follow(inner) for key, inner in value.items()}
-        return moved.get(value, value) if isinstance(value, str) else value
-
-    if moved:
-        folder.write_settings(follow(folder.stored_settings()))
+    if moves := _moves(folder, config):
+        folder.write_settings(_relocated(folder.stored_settings(), moves))
 
 
-def _change(name: str, there: Any, here: Any) -> str:
-    if name.endswith(FINGERPRINT):
-        return f"the files of {name.removesuffix(FINGERPRINT)} have changed since it began"
-    return f"{name.removeprefix(VERSION)} is {there} there, {here} here"
+def _moves(folder: RunFolder, config: Run) -> dict[str, str]:
+    """From each stored path to the one that is asked for. Without hashes, a file has moved only if it is gone."""
+    here, hashed, moves = flatten(config.model_dump()), "fingerprints" in folder.record(), {}
+    for name, old in flatten(folder.settings()).items():
+        if isinstance(old, str) and isinstance(new := here.get(name), str) and new != old:
+            is_told_apart = hashed or not Path(re.sub(r":\w+$", "", old)).exists()
+            if name in DIGESTED or (is_told_apart and placeless(name, old) == placeless(name, new)):
+                moves[old] = new
+    return moves
+
+
+def _relocated(value: Any, moves: dict[str, str]) -> Any:
+    if isinstance(value, dict):
+        return {key: _relocated(inner, moves) for key, inner in value.items()}
+    return moves.get(value, value) if isinstance(value, str) else value

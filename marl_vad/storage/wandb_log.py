@@ -76,7 +76,7 @@ class Tracker:
             self._run = start_run(
                 self._folder,
                 mode=self._mode,
-                group=f"{as_text(self._folder.resolve().parents[1].name)}/{self._config.arm}",
+                group=f"{as_text(self._folder.resolve().parent.parent.name)}/{self._config.arm}",
                 name=f"{self._config.arm}/seed_{self._config.seed}",
                 id=self.id,
                 resume="allow" if self._mode == "online" else None,

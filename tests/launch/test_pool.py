@@ -20,7 +20,7 @@ def test_only_a_worker_that_trains_on_a_gpu_sees_it_and_has_every_thread(monkeyp
     monkeypatch.setenv("JAX_PLATFORMS", "cuda")
     monkeypatch.delenv("PJRT_NPROC")
     monkeypatch.setattr(pool, "may_find_gpu", lambda: True)
-    monkeypatch.setattr(pool, "_survey", lambda runs, launch: backend)
+    monkeypatch.setattr(pool, "_survey", lambda runs, launch: (backend, []))
     with pool.Pool(LaunchConfig(launcher=launcher)) as workers:
         workers.survey([])
         assert [seen(workers._worker(index)) for index in range(2)] == [first, ("cpu", "1")]

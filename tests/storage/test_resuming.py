@@ -1,8 +1,8 @@
 import errno
 import fcntl
 import json
+import math
 import shutil
-import tomllib
 from dataclasses import replace
 
 import pandas as pd
@@ -27,38 +27,6 @@ def job(tmp_path, smoke):
 
 def record(path):
     return json.loads((path / "run.json").read_text())
-
-
-@pytest.fixture
-def project(tmp_path, smoke, interrupt):
-    """A half-trained run in a folder with its loss, and how to ask for that run under any name of the folder."""
-    (tmp_path / "before").mkdir()
-    (tmp_path / "before/mine.py").write_text("import helper\nclass Mine: ...\n")
-    (tmp_path / "before/helper.py").write_text("WEIGHT = 1\n")
-
-    def ask(name):
-        config = smoke(f"{tmp_path / name}/mine.py:Mine", total_steps=832)
-        return Job((config,), tmp_path / name / "runs", factory=Counter)
-
-    interrupt(ask("before"), 416)
-    (tmp_path / "before").rename(tmp_path / "after")
-    return ask
-
-
-def test_a_project_that_has_moved_resumes(project, tmp_path):
-    (tmp_path / "after/helper.py").write_bytes(b"WEIGHT = 1\r\n")  # as git checks it out on Windows
-    job = project("after")
-    assert run_job(job) == {} and record(job.folders[0].path)["resumed_from"] == 416
-    stored = tomllib.loads((job.folders[0].path / "config.toml").read_text())
-    assert stored["agent"]["loss"] == f"{tmp_path}/after/mine.py:Mine"
-
-
-@pytest.mark.parametrize("file", ["mine.py", "helper.py"])
-def test_a_run_does_not_go_on_with_other_code(project, tmp_path, file):
-    with (tmp_path / "after" / file).open("a") as source:
-        source.write("WEIGHT = 2\n")
-    with pytest.raises(UsageError, match="the files of agent.loss have changed"):
-        run_job(project("after"))
 
 
 def test_a_run_does_not_go_on_in_another_version_of_its_game(job, interrupt):
@@ -133,6 +101,22 @@ def test_a_run_that_blows_up_finishes_and_is_flagged_everywhere(job, tmp_path, c
     report = write_report([tmp_path])
     assert report.summary[["seeds", "unstable_seeds"]].values.tolist() == [[1, 1]]
     assert "blind (unstable)" in report.digest and name in report.digest
+
+
+@pytest.mark.parametrize("name", ["agent_0/aux_error", "agent_0/aux_held_out_loss", "explained_variance"])
+def test_a_run_goes_on_past_a_diagnostic_that_is_nan(job, interrupt, name):
+    job = replace(job, factory=logging(**{name: math.nan}))
+    path = interrupt(job, 416)
+    assert run_job(job) == {} and pd.read_csv(path / "eval.csv").return_mean.tolist() == [0, 1, 2, 3, 4]
+    assert pd.read_csv(path / "metrics.csv")[name].isna().tolist() == [True] * 4
+
+
+@pytest.mark.parametrize("name", ["agent_0/aux_loss", "agent_0/value_loss", "return_mean"])
+def test_a_run_whose_loss_or_return_is_nan_is_recorded_as_diverged(job, name):
+    (folder,), error = job.folders, f"{name} turned NaN or infinite at step 208"
+    assert run_job(replace(job, factory=logging(**{name: math.nan}))) == {folder.path: error}
+    assert folder.diverged() and (folder.record()["status"], folder.record()["error"]) == ("failed", error)
+    assert (folder.path / "eval.csv").read_text() == "env_steps,return_mean\n0,0\n"
 
 
 @pytest.mark.parametrize("name", ["env_steps", "=1+1", "two\nlines"])
