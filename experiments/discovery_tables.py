@@ -7,11 +7,11 @@ from pathlib import Path
 import pandas as pd
 from published import RESULTS
 
-from marl_vad.config.video_worlds import CATALOGUE, CONDITIONS
 from marl_vad.discovery.measured import find_runs, over_seeds
 from marl_vad.discovery.mirror import mirror, mirror_results, mirror_table
 from marl_vad.discovery.probe import THESIS, probe, probe_results
 from marl_vad.discovery.rational import rational, rational_results, rational_table
+from marl_vad.discovery.worlds.catalogue import CATALOGUE, CONDITIONS
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.reporting.wording import bracketed, table
 

@@ -16,7 +16,7 @@ import pandas as pd
 from footage_sources import SOURCES, record
 from footage_tables import FOOTAGE, KEPT_OUT
 
-from marl_vad.config.discovery import load_discovery
+from marl_vad.discovery.config import load_discovery
 from marl_vad.discovery.footage import make_video_trainer
 from marl_vad.discovery.measures.identity import IdentityCounts, followers, identity_counts
 from marl_vad.discovery.outputs import write_outputs

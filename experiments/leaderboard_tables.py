@@ -7,7 +7,7 @@ import pandas as pd
 from published import RESULTS, curves
 from scipy import stats
 
-from marl_vad.config.run import ARMS
+from marl_vad.config.arms import ARMS
 from marl_vad.config.suite import EXPERT, FLOOR, TASKS, TUNING_TASKS
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.evaluation.scores import (

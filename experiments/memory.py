@@ -11,8 +11,8 @@ import jax
 from published import RESULTS
 
 from marl_vad import RunConfig, load_study
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution
-from marl_vad.algorithms.registry import make_algorithm
 from marl_vad.algorithms.stepper import FusedStepper
 from marl_vad.algorithms.trainer import PIECES
 from marl_vad.config.suite import SEEDS, TASKS

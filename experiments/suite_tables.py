@@ -18,7 +18,7 @@ from marl_vad.reporting.leaderboard import returns_of
 from marl_vad.reporting.wording import table
 from marl_vad.storage.collect import find_runs, read_runs
 from marl_vad.storage.published import SUITE
-from marl_vad.tasks.registry import make_task
+from marl_vad.tasks.interface import make_task
 
 REFERENCES = ("state", "state-imitator")
 

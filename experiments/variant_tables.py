@@ -10,10 +10,10 @@ from discovery_variants import STARTS, TASKS, VARIANTS
 from leaderboard_tables import published_returns
 from published import RESULTS
 
-from marl_vad.config.video_worlds import CONDITIONS
 from marl_vad.discovery.measured import NAMES, find_runs, over_seeds
 from marl_vad.discovery.probe import probe, probe_results
 from marl_vad.discovery.rational import MEASURES, rational, rational_results
+from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.evaluation.merit import steps_to_threshold
 from marl_vad.evaluation.scores import run_returns, scale_ends

@@ -10,7 +10,7 @@ import pytest
 
 import marl_vad
 from marl_vad.cli.main import main
-from marl_vad.losses.registry import make_loss
+from marl_vad.losses.summed import make_loss
 from marl_vad.reporting.watch import write_gif
 
 

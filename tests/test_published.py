@@ -9,7 +9,8 @@ from published import REPORTS, RESULTS, ROOT, summary
 
 from marl_vad import load_study
 from marl_vad.config.files import read_toml
-from marl_vad.config.run import PIXELS_ONLY, differences
+from marl_vad.config.run import PIXELS_ONLY
+from marl_vad.config.settings import differences
 from marl_vad.config.shipped import shipped
 from marl_vad.config.suite import BASELINES
 from marl_vad.storage.folder import RunFolder

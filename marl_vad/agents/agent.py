@@ -1,112 +1,177 @@
-"""The three ways in which an agent can feed its actor and critic: a vector, true entities, or frames."""
+"""The one agent: encoder → read-out → memory → head, with one call to act and to learn.
 
+Its batch axes are `B N`: environments, and the agents in each that share its weights. To act, T is 1.
+"""
+
+import math
 from dataclasses import replace
 from typing import Any
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
+from flax import struct
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.agents.actor_critic import Outputs
+from marl_vad.agents.heads import Available
+from marl_vad.agents.memory import GRU
 from marl_vad.agents.readout import SlotReadout
 from marl_vad.config.settings import UsageError
-from marl_vad.config.training import OWN_ACTIONS_NEED_SLOTS
-from marl_vad.encoders.interface import Encoder, Representation, carried
+from marl_vad.encoders.interface import Encoder, Representation, carried, restarted
 from marl_vad.encoders.self_finder import SelfFinder
-from marl_vad.encoders.slot_attention import VELOCITY, VELOCITY_SCALE
 from marl_vad.rendering.frames import Frames
+
+First = Bool[Array, " T *batch"] | None
+"""Which steps begin an episode. None: only the one that `Agent.start` made the carry for."""
+
+
+@struct.dataclass
+class Carry:
+    """What an agent brings to its next step."""
+
+    seen: Representation | None
+    """Whatever its encoder wants back."""
+    memory: Float[Array, "*batch H"]
+    """The GRU's. Without one, H is 0."""
+
+
+@struct.dataclass
+class Inputs:
+    """All that an agent is given in `T *batch` steps."""
+
+    observation: Frames | Representation
+    """Frames for an encoder; otherwise state, as features or as slots."""
+    actions: Float[Array, "T *batch count A"] | None = None
+    """Its own latest ones."""
+    available: Available = None
+    acted: tuple[Representation, Representation] | None = None
+    """To learn: what the encoder was brought in each step when the agent acted, and what it saw. No step then waits
+    for the one before, and the frames need cover only the episodes that are encoded again."""
+
+
+@struct.dataclass
+class Step:
+    """What an agent makes of them."""
+
+    outputs: Any
+    """Its head's."""
+    seen: Representation
+    brought: Representation | None = None
+    """To its encoder, in each step."""
+    encoded: Representation | None = None
+    """When it learns: `seen` for the episodes that have frames, with all of its gradient."""
 
 
 class Agent(nn.Module):
-    """An agent that reads a vector, and remembers at most its own last actions. Subclasses read other things."""
-
     heads: Any
-    """`ActorCritic`, or `CentralCritic`."""
-    past_actions: int
-    """How many it is given."""
-
-    def start(self, observation: Any) -> Representation:
-        """What it brings to the first of its `B` observations."""
-        if not self.past_actions:
-            return Representation()
-        count = len(jax.tree.leaves(observation)[0])
-        return Representation(actions=jnp.zeros((count, self.past_actions, self.heads.num_actions)))
-
-    def perceive(self, observation: Any, brought: Representation) -> Representation:
-        """What it makes of one observation per environment, and a rollout keeps beside it."""
-        return brought
-
-    def replay(self, observations: Any, brought: Representation, first: Bool[Array, "T B"] | None) -> Representation:
-        """What the current parameters make of `T B` observations, given what was brought to each."""
-        return brought
-
-    def decide(self, seen: Representation, observation: Any) -> Outputs:
-        inputs = self.read(seen, observation)
-        if seen.actions is not None:
-            inputs = jnp.concatenate([inputs, seen.actions.reshape(*inputs.shape[:-1], -1)], -1)
-        return self.heads(inputs)
-
-    def read(self, seen: Representation, observation: Any) -> Float[Array, "*batch F"]:
-        return observation
-
-    def __call__(self, observations: Any) -> tuple[Outputs, Representation]:
-        """Go through `T B` observations as if nothing changed between them. This makes every parameter."""
-        seen = self.replay(observations, self.blank_memories(observations), None)
-        return self.decide(seen, observations), seen
-
-    def blank_memories(self, observations: Any) -> Representation:
-        """What it brings to the first of `T B` observations, repeated for each of them."""
-        start, steps = self.start(jax.tree.map(lambda x: x[0], observations)), len(jax.tree.leaves(observations)[0])
-        return jax.tree.map(lambda x: jnp.broadcast_to(x, (steps, *x.shape)), start)
-
-    @nn.nowrap
-    def remember(self, seen: Representation, brought: Representation, action: Array) -> Representation:
-        """What to bring to the next observation, after taking this action."""
-        if seen.actions is not None:
-            latest = jax.nn.one_hot(action, self.heads.num_actions)[..., None, :]
-            seen = replace(seen, actions=jnp.concatenate([seen.actions[..., 1:, :], latest], -2))
-        return carried(seen, like=brought)
-
-
-class EntityAgent(Agent):
-    """The pixel agent's read-out on the true entities: the ceiling for any encoder."""
-
-    readout: SlotReadout
-
-    def read(self, seen: Representation, observation: tuple[Array, Array]) -> Float[Array, "*batch F"]:
-        things, me = observation
-        return self.readout(things.at[..., VELOCITY].multiply(VELOCITY_SCALE), me)
-
-
-class PixelAgent(Agent):
-    """An agent that sees frames and, if it has a `finder`, looks for the slot that its own actions move."""
-
-    readout: SlotReadout
-    encoder: Encoder
+    """The algorithm's, from features and a mask of available actions to whatever it learns from."""
+    memory: GRU | None = None
+    readout: SlotReadout | None = None
+    encoder: Encoder | None = None
     finder: SelfFinder | None = None
+    """With it, the agent looks for the slot that its own actions move."""
+    encoder_share: float = 1.0
 
-    def start(self, observation: Frames) -> Representation:
-        start = replace(self.encoder.initial(observation), actions=super().start(observation).actions)
+    def __call__(self, carry: Carry, inputs: Inputs, first: First) -> tuple[Carry, Step]:
+        brought, seen, encoded = self.perceive(carry, inputs, first)
+        memory, outputs = self.decide(carry.memory, seen, inputs.available, first)
+        kept = None if carry.seen is None else carried(rows(seen, -1), like=carry.seen)
+        return Carry(kept, memory), Step(outputs, seen, brought, encoded)
+
+    def start(self, observation: Frames | Representation, batch: tuple[int, ...]) -> Carry:
+        """What to bring to these observations, which begin their episodes."""
+        memory = jnp.zeros((*batch, 0 if self.memory is None else self.memory.width))
+        if self.encoder is None:
+            return Carry(None, memory)
+        return Carry(_split(self._initial(merged(observation, len(batch), 0)), batch, 0), memory)
+
+    def perceive(
+        self, carry: Carry, inputs: Inputs, first: First
+    ) -> tuple[Representation | None, Representation, Representation | None]:
+        """`Step`'s brought, seen and encoded."""
+        if isinstance(inputs.observation, Representation):
+            return None, replace(inputs.observation, actions=inputs.actions), None
+        batch = carry.memory.shape[:-1]
+        frames, actions, first, acted = merged((inputs.observation, inputs.actions, first, inputs.acted), len(batch))
+        if acted is None:
+            scan = nn.scan(Agent._encode_step, variable_broadcast="params", split_rngs={"params": False})
+            brought, seen = scan(self, merged(carry.seen, len(batch), 0), (frames, actions, first))[1]
+            return *_split((brought, seen), batch), None
+        drawn = jax.tree.leaves(frames)[0].shape[1]
+        encoded = self._encode_again(frames, *leading((acted[0], actions, first), drawn))
+        # Scaled up, the gradient from the episodes that are encoded again stands for that of all.
+        fresh = math.ceil(batch[0] * self.encoder_share)
+
+        def mixed(new: Array, old: Array) -> Array:
+            new = new[:, : fresh * math.prod(batch[1:])]
+            new = optax.scale_gradient(new, batch[0] / fresh) if jnp.issubdtype(new.dtype, jnp.floating) else new
+            return jnp.concatenate([new, old[:, new.shape[1] :]], 1)
+
+        return _split((acted[0], jax.tree.map(mixed, replace(encoded, cells=None), acted[1]), encoded), batch)
+
+    def decide(
+        self, memory: Float[Array, "*batch H"], seen: Representation, available: Available, first: First
+    ) -> tuple[Float[Array, "*batch H"], Any]:
+        """The memory after `T *batch` steps, and the head's outputs in each. The head reads the present beside it."""
+        if seen.features is None:
+            assert self.readout is not None
+            parts = [self.readout(seen.as_slots(), seen.me, seen.evidence)]
+        else:
+            parts = [seen.features, *([] if seen.evidence is None else [nn.softmax(seen.evidence)])]
+        parts += [x.reshape(*parts[0].shape[:-1], -1) for x in (seen.actions, available) if x is not None]
+        features = jnp.concatenate(parts, -1)
+        if self.memory is not None:
+            memories = self.memory(memory, features, first)
+            memory, features = memories[-1], jnp.concatenate([features, memories], -1)
+        return memory, self.heads(features, available)
+
+    def _initial(self, frames: Frames) -> Representation:
+        assert self.encoder is not None
+        start = self.encoder.initial(frames)
         if self.finder is None:
             return start
-        slots = self.encoder.encode(observation, start).slots if start.slots is None else start.slots
+        slots = self.encoder.encode(frames, start).slots if start.slots is None else start.slots
         if slots is None:
-            raise UsageError(OWN_ACTIONS_NEED_SLOTS)
+            raise UsageError("policy.own_actions needs slots, and this encoder has none; try policy.past_actions")
         return replace(start, slots=slots, evidence=jnp.zeros(slots.shape[:-1]))
 
-    def perceive(self, observation: Frames, brought: Representation) -> Representation:
-        seen = replace(self.encoder.encode(observation, brought), actions=brought.actions)
-        return seen if self.finder is None else self.finder.step(seen, brought)
+    def _encode_step(self, brought: Representation, row: tuple) -> tuple[Representation, tuple]:
+        assert self.encoder is not None
+        frames, actions, first = row
+        brought = brought if first is None else restarted(first, self._initial(frames), brought)
+        seen = replace(self.encoder.encode(frames, brought), actions=actions)
+        seen = seen if self.finder is None else self.finder.step(seen, brought)
+        return carried(seen, like=brought), (brought, seen)
 
-    def replay(self, observations: Frames, brought: Representation, first: Bool[Array, "T B"] | None) -> Representation:
-        seen = replace(self.encoder.encode_sequence(observations, brought, first), actions=brought.actions)
+    def _encode_again(
+        self, frames: Frames, brought: Representation, actions: Array | None, first: First
+    ) -> Representation:
+        assert self.encoder is not None
+        seen = replace(self.encoder.encode_sequence(frames, brought, first), actions=actions)
         return seen if self.finder is None else self.finder(seen, brought, first)
 
-    def read(self, seen: Representation, observation: Any) -> Float[Array, "*batch F"]:
-        """The frame itself isn't needed."""
-        if seen.features is None:
-            return self.readout(seen.as_slots(), evidence=seen.evidence)
-        if seen.evidence is None:
-            return seen.features
-        return jnp.concatenate([seen.features, nn.softmax(seen.evidence)], -1)
+
+def rows(tree: Any, index: Any) -> Any:
+    return jax.tree.map(lambda x: x[index], tree)
+
+
+def leading(tree: Any, count: int | None) -> Any:
+    """The first of its episodes, which are its second axis."""
+    return jax.tree.map(lambda x: x[:, :count], tree)
+
+
+def merged(tree: Any, axes: int, after: int = 1) -> Any:
+    """With so many batch axes as one. An episode's agents then lie side by side."""
+
+    def merge(x: Array) -> Array:
+        return x.reshape(*x.shape[:after], math.prod(x.shape[after : after + axes]), *x.shape[after + axes :])
+
+    return jax.tree.map(merge, tree)
+
+
+def _split(tree: Any, batch: tuple[int, ...], after: int = 1) -> Any:
+    def split(x: Array) -> Array:
+        return x.reshape(*x.shape[:after], x.shape[after] // math.prod(batch[1:]), *batch[1:], *x.shape[after + 1 :])
+
+    return jax.tree.map(split, tree)

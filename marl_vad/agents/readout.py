@@ -5,7 +5,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from marl_vad.config.networks import PolicyConfig
+from marl_vad.config.agent import ReadoutConfig
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, Slots
 
 GAIN = 8.0
@@ -21,7 +21,7 @@ class SlotReadout(nn.Module):
     actor only has to learn which to trust.
     """
 
-    config: PolicyConfig = PolicyConfig()
+    config: ReadoutConfig = ReadoutConfig()
 
     @nn.compact
     def __call__(

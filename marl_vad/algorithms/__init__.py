@@ -1,1 +1,1 @@
-"""IPPO, MAPPO and VDN, on one rollout and one learner. No I/O."""
+"""IPPO, MAPPO, VDN and QMIX, on one rollout and one learner. No I/O."""

@@ -1,6 +1,7 @@
 """One gradient step, for one learner or for several that share an objective."""
 
 import functools
+import math
 from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
@@ -9,131 +10,117 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from marl_vad.algorithms.execution import host_scan, largest_divisor
-from marl_vad.algorithms.learner import Learner, Terms
-from marl_vad.algorithms.weights import with_weights
+from marl_vad.algorithms.execution import largest_divisor, scan
+from marl_vad.algorithms.learner import Learner, LearnerState, Terms
 from marl_vad.config.settings import UsageError
-from marl_vad.config.training import PPOConfig
 from marl_vad.losses.interface import Scalar
 
-Objective = Callable[[PPOConfig, Any, Any], tuple[Scalar, Terms]]
-"""Settings, the learners' outputs and some data, to a loss and its terms. It must be a mean over episodes."""
+Objective = Callable[[Any, Any, Any], tuple[Scalar, Terms]]
+"""The table [ppo], the learners' outputs and some data, to a loss and its terms. It must be a mean over episodes."""
+Learners, States = dict[str, Learner], dict[str, LearnerState]
+ALONE = ""
+"""The name of a learner that comes without one."""
 
 
-def compiled(function: Callable, on_host_too: bool = False) -> Callable:
-    """Compile `function(constant, learners, ...)` once for all values of the learners' weights.
-
-    It stays a Python function while a learner has to loop on the host, unless it is wanted `on_host_too`.
-    """
-
-    @functools.partial(jax.jit, static_argnums=(0, 1, 2))
-    @functools.wraps(function)
-    def filled(constant: Any, structure: Any, templates: tuple, weights: list, *arguments: Any) -> Any:
-        return function(constant, structure.unflatten(map(with_weights, templates, weights)), *arguments)
-
-    @functools.wraps(function)
-    def call(constant: Any, learners: Any, *arguments: Any) -> Any:
-        each, structure = jax.tree.flatten(learners)
-        if _on_host(learners) and not on_host_too:
-            return function(constant, learners, *arguments)
-        templates, weights = zip(*(learner.split for learner in each), strict=True)
-        return filled(constant, structure, templates, list(weights), *arguments)
-
-    return call
-
-
-def scan_for(learners: Any) -> Callable:
-    """`lax.scan`, or its twin on the host."""
-    return host_scan if _on_host(learners) else jax.lax.scan
-
-
-@compiled
 def gradient_step(
     objective: Objective, learners: Any, states: Any, experience: Any, data: Any, key: PRNGKeyArray, progress: Scalar
 ) -> tuple[Any, Terms]:
     """Step down `objective(config, outputs, data)` plus any auxiliary loss, and return the new states and the terms.
 
     `learners` is a `Learner` or a dict of them, and `states`, `experience` and `outputs` are likewise one or a dict.
-    An output is a policy and a value for each of the `T+1 B` rows. Every array of `data` has B as its second axis.
+    An output is the head's, such as a policy and a value, for each row. Every array of `data` has B as its second axis.
     """
-    grads, states, terms = gradient(objective, learners, states, experience, data, key, progress)
-    return apply_gradient(None, learners, states, grads, progress), terms
+    if alone := isinstance(learners, Learner):
+        learners, states, experience = ({ALONE: own} for own in (learners, states, experience))
+    shape = _layout(learners, experience)
+    if shape[0] == 1:
+        grads, states, terms = gradient(objective, shape[1], learners, states, (experience, data), key, progress)
+    else:
+        grads, states, terms = _piecewise(objective, shape, learners, states, (experience, data), key, progress)
+    states = _apply(learners, states, grads, progress)
+    return states[ALONE] if alone else states, terms
 
 
-@compiled
+@functools.partial(jax.jit, static_argnums=(0, 1))
 def gradient(
-    objective: Objective, learners: Any, states: Any, experience: Any, data: Any, key: PRNGKeyArray, progress: Scalar
-) -> tuple[Any, Any, Terms]:
-    """The first half of `gradient_step`: the gradients, the states with their losses' new collections, the terms."""
-    episodes = jax.tree.leaves(experience)[0].shape[1]
-    size, together = _layout(jax.tree.leaves(learners), episodes)
-    groups = episodes // size
-    keys = (key[None] if groups == 1 else jax.random.split(key, groups)).reshape(-1, together)
-    pieces = jax.tree.map(
-        lambda x: jnp.moveaxis(x.reshape(len(x), *keys.shape, size, *x.shape[2:]), 0, 2), (experience, data)
-    )
+    objective: Objective,
+    groups: int,
+    learners: Learners,
+    states: States,
+    piece: Any,
+    key: PRNGKeyArray,
+    progress: Scalar,
+) -> tuple[Any, States, Terms]:
+    """The mean gradient of a piece of so many groups; the states, with the losses' new collections; and the terms."""
+    execution = next(iter(learners.values())).execution
+
+    def total(params: dict[str, Any], group: tuple, key: PRNGKeyArray) -> tuple[Scalar, tuple]:
+        outputs, loss, terms, held = {}, jnp.zeros(()), Terms(), {}
+        for name, learner in learners.items():
+            outputs[name], auxiliary = learner.forward(params[name], states[name], group[0][name], key, progress)
+            terms |= {f"{name}/{term}".lstrip("/"): value for term, value in auxiliary.terms.items()}
+            loss, held[name] = loss + auxiliary.loss, auxiliary.state
+        own, named = objective(learner.config, outputs.get(ALONE, outputs), group[1])
+        return own + loss, (named | terms, held)
+
+    def mean_total(params: dict[str, Any], piece: tuple, key: PRNGKeyArray) -> tuple[Scalar, tuple]:
+        keys = key if key.ndim else jax.random.split(key, groups)
+        totals, (terms, held) = jax.vmap(total, (None, 0, 0))(params, execution.spread(_cut(piece, groups), 0), keys)
+        return totals.mean(), (jax.tree.map(jnp.mean, terms), jax.tree.map(lambda x: x[0], held))
+
+    params = {name: state.params for name, state in states.items()}
+    if groups == 1:
+        grads, (terms, held) = jax.grad(total, has_aux=True)(params, execution.spread(piece, 1), key.reshape(()))
+    else:
+        grads, (terms, held) = jax.grad(mean_total, has_aux=True)(params, piece, key)
+    return grads, {name: replace(state, loss_state=held[name]) for name, state in states.items()}, terms
+
+
+def _piecewise(
+    objective: Objective,
+    shape: tuple[int, int],
+    learners: Learners,
+    states: States,
+    batch: Any,
+    key: Any,
+    progress: Any,
+) -> tuple[Any, States, Terms]:
+    """`gradient`, a piece at a time. Each group has the key that it would have in one large piece."""
+    pieces, groups = shape
 
     def add(carry: tuple, piece: tuple) -> tuple[tuple, Terms]:
-        grads, states, terms = _piece_gradient(objective, learners, carry[1], *piece[0], piece[1], progress)
-        return (jax.tree.map(lambda so_far, new: so_far + new / len(keys), carry[0], grads), states), terms
+        grads, states, terms = gradient(objective, groups, learners, carry[1], *piece, progress)
+        return (jax.tree.map(lambda so_far, new: so_far + new / pieces, carry[0], grads), states), terms
 
-    zeros = jax.tree.map(lambda _, state: jax.tree.map(jnp.zeros_like, state.params), learners, states)
-    (grads, states), terms = scan_for(learners)(add, (zeros, states), (pieces, keys))
+    zeros = {name: jax.tree.map(jnp.zeros_like, state.params) for name, state in states.items()}
+    (grads, states), terms = scan(add, (zeros, states), (_cut(batch, pieces), jax.random.split(key, shape)))
     return grads, states, jax.tree.map(jnp.mean, terms)
 
 
-def _layout(learners: list[Learner], episodes: int) -> tuple[int, int]:
-    """The episodes in a group, which no setting of memory or hardware changes; and the groups in a piece."""
-    piece_size = min(learner.piece_size for learner in learners)
-    if not (limits := [learner.group_size for learner in learners if learner.group_size]):
-        return largest_divisor(episodes, piece_size), 1
-    least = max((learner.loss and learner.loss.clip_episodes) or 1 for learner in learners)
+@jax.jit
+def _apply(learners: Learners, states: States, grads: Any, progress: Scalar) -> States:
+    return {name: learner.apply(states[name], grads[name], progress) for name, learner in learners.items()}
+
+
+def _layout(learners: Learners, experience: dict[str, Any]) -> tuple[int, int]:
+    """The pieces of a minibatch, and the groups in each. No setting of memory or hardware changes a group's size."""
+    episodes = next(iter(experience.values())).first.shape[1]
+    piece_size = min(learner.piece_size for learner in learners.values())
+    if not (limits := [learner.group_size for learner in learners.values() if learner.group_size]):
+        return episodes // largest_divisor(episodes, piece_size), 1
+    least = max(
+        -(-((learner.loss and learner.loss.clip_episodes) or 1) // math.prod(experience[name].first.shape[2:]))
+        for name, learner in learners.items()
+    )
     if least > episodes:
         raise UsageError(f"the loss asks for clips of {least} episodes, and a gradient step has only {episodes}")
     size = next(n for n in range(max(least, largest_divisor(episodes, min(limits))), episodes + 1) if episodes % n == 0)
-    return size, largest_divisor(episodes // size, max(1, piece_size // size))
+    groups = largest_divisor(episodes // size, max(1, piece_size // size))
+    return episodes // (size * groups), groups
 
 
-@functools.partial(compiled, on_host_too=True)
-def _piece_gradient(
-    objective: Objective, learners: Any, states: Any, experience: Any, data: Any, keys: PRNGKeyArray, progress: Scalar
-) -> tuple[Any, Any, Terms]:
-    """The mean gradient of some groups, which are the first axis; the states, with the losses' own; and the terms."""
-    each = jax.tree.leaves(learners)
-    structure: Any = jax.tree.structure(learners)
-    prefixes = [f"{name}/" for name in sorted(learners)] if isinstance(learners, dict) else [""]
-    own_states = structure.flatten_up_to(states)
-
-    def of_group(params: list, group: tuple, key: PRNGKeyArray) -> tuple[Scalar, tuple]:
-        experience, data = group
-        sides = zip(each, params, own_states, structure.flatten_up_to(experience), strict=True)
-        outputs, extras = zip(*(Learner.forward(*side, key, progress) for side in sides), strict=True)
-        total, terms = objective(each[0].config, structure.unflatten(outputs), data)
-        for prefix, extra in zip(prefixes, extras, strict=True):
-            total, terms = total + extra.loss, terms | {prefix + name: value for name, value in extra.terms.items()}
-        return total, (terms, [extra.state for extra in extras])
-
-    def of_piece(params: list) -> tuple[Scalar, tuple]:
-        if len(keys) == 1:
-            return of_group(params, each[0].execution.spread(_only((experience, data)), axis=1), keys[0])
-        spread = each[0].execution.spread((experience, data), axis=0)
-        totals, (terms, held) = jax.vmap(of_group, (None, 0, 0))(params, spread, keys)
-        return totals.mean(), (jax.tree.map(jnp.mean, terms), _only(held))
-
-    grads, (terms, held) = jax.grad(of_piece, has_aux=True)([state.params for state in own_states])
-    after = (replace(state, loss_state=own) for state, own in zip(own_states, held, strict=True))
-    return structure.unflatten(grads), structure.unflatten(after), terms
-
-
-@functools.partial(compiled, on_host_too=True)
-def apply_gradient(_: None, learners: Any, states: Any, grads: Any, progress: Scalar) -> Any:
-    """Its second half."""
-    return jax.tree.map(lambda learner, state, own: learner.apply(state, own, progress), learners, states, grads)
-
-
-def _only(tree: Any) -> Any:
-    return jax.tree.map(lambda x: x[0], tree)
-
-
-def _on_host(learners: Any) -> bool:
-    return any(learner.loop_on_host for learner in jax.tree.leaves(learners))
+def _cut(batch: Any, count: int) -> Any:
+    """Its episodes in so many equal parts, along a new first axis."""
+    return jax.tree.map(
+        lambda x: jnp.moveaxis(x.reshape(len(x), count, x.shape[1] // count, *x.shape[2:]), 1, 0), batch
+    )

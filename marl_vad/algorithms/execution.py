@@ -12,7 +12,7 @@ from jax.sharding import Mesh, NamedSharding, PartitionSpec
 @dataclass(frozen=True)
 class Execution:
     fused: bool = False
-    """Train whole chunks of updates for all seeds in one compiled call, as suits a GPU."""
+    """Take an update for all seeds in one compiled call, as suits a GPU."""
     mesh: Mesh | None = None
     """Devices to spread episodes over, on one axis named "episodes"."""
 
@@ -28,8 +28,10 @@ class Execution:
         return jax.lax.with_sharding_constraint(tree, sharding)
 
 
-def host_scan(step: Callable, carry: Any, inputs: Any) -> tuple[Any, Any]:
-    """`lax.scan` as a Python loop. On a CPU, a convolution's gradient is up to 20 times slower in XLA's."""
+def scan(step: Callable, carry: Any, inputs: Any) -> tuple[Any, Any]:
+    """`lax.scan` in compiled code, and a Python loop outside it."""
+    if any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves((carry, inputs))):
+        return jax.lax.scan(step, carry, inputs)
     outputs = []
     for index in range(len(jax.tree.leaves(inputs)[0])):
         carry, output = step(carry, jax.tree.map(lambda x: x[index], inputs))  # noqa: B023

@@ -1,4 +1,4 @@
-"""One set of parameters, with its encoder's auxiliary loss. It knows losses and encoders by interface only."""
+"""One set of parameters, with its auxiliary loss. It knows losses and encoders by interface only."""
 
 import functools
 import math
@@ -9,26 +9,24 @@ import jax
 import jax.numpy as jnp
 import optax
 from flax import struct
-from jaxtyping import Array, PRNGKeyArray
+from jaxtyping import PRNGKeyArray
 
-from marl_vad.agents.actor_critic import Outputs
-from marl_vad.agents.agent import Agent
+from marl_vad.agents.agent import Agent, Inputs, Step, leading, merged, rows
 from marl_vad.algorithms.execution import Execution
+from marl_vad.algorithms.experience import Experience, as_vectors
 from marl_vad.algorithms.optimiser import Parts, descend, first_moments
-from marl_vad.algorithms.rollout import Experience, observed, perceived_again
-from marl_vad.algorithms.weights import Weights, split_weights
-from marl_vad.config.losses import ImitationConfig
+from marl_vad.algorithms.weights import split_weights, with_weights
 from marl_vad.config.settings import UsageError
-from marl_vad.config.training import PPOConfig
 from marl_vad.encoders.interface import Representation
-from marl_vad.losses.imitation import copying_weight, recent_actions
-from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar, checked_output, is_zero, masked_mean
+from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar, checked_output, is_zero
 from marl_vad.rendering.display import Display
 from marl_vad.rendering.frames import Frames, batch_shape
 
 Terms = dict[str, Scalar]
 PERCEPTION_PARTS = ("encoder", "finder")
 """The parts of an agent that are clipped apart from its policy."""
+RUN_ONCE = {"xla_backend_optimization_level": 0}
+"""Optimising code that runs once takes longer than running it."""
 
 
 @struct.dataclass
@@ -56,178 +54,62 @@ def agent_params(params: Parts) -> dict[str, Any]:
     return params["policy"] | {part: params[part] for part in PERCEPTION_PARTS if part in params}
 
 
+@jax.tree_util.register_pytree_node_class
 @dataclass(frozen=True)
 class Learner:
-    """Learners that differ only in weights and rates share their compiled code, within and across arms."""
+    """As a pytree, its leaves are its weights and rates. So learners that differ only in those share compiled code."""
 
     network: Agent
-    config: PPOConfig
-    display: Display | None = None
-    loss: AuxiliaryLoss | None = None
-    action_lag: int = 0
+    config: Any
+    """The table [ppo]."""
+    learning_rate: float
     restarts: bool = False
     """Whether its experience can cross episodes."""
-    group_size: int | None = None
-    """With an encoder: the most episodes whose encoder_share is rounded together, and given to the loss as one clip."""
     piece_size: int = 32
     """Most episodes in one gradient computation, but at least a group; a minibatch's pieces are averaged."""
     execution: Execution = Execution()
-    loop_on_host: bool = False
-    imitation: ImitationConfig | None = None
-    """Only for an agent that observes state, and copies the others' true actions."""
+    display: Display | None = None
+    loss: AuxiliaryLoss | None = None
+    action_lag: int = 0
+    group_size: int | None = None
+    """With an encoder: the most episodes whose encoder_share is rounded together, and given to the loss as one clip."""
 
-    traced_fields: ClassVar[tuple[str, ...]] = ()
+    traced_fields: ClassVar[tuple[str, ...]] = ("learning_rate",)
 
     @functools.cached_property
-    def split(self) -> tuple["Learner", Weights]:
-        return split_weights(self)
+    def _split(self) -> tuple[Any, Any]:
+        template, weights = split_weights(self)
+        return (weights,), template
 
-    @property
-    def is_privileged(self) -> bool:
-        """Whether it learns from the other agents' true actions."""
-        return self.imitation is not None or (self.loss is not None and self.loss.uses_others_actions)
+    def tree_flatten(self) -> tuple[Any, Any]:
+        return self._split
 
-    def init(self, key: PRNGKeyArray, blank: Experience) -> LearnerState:
-        """Start from `key`, given experience of the right shapes. The loss never changes the agent's first weights."""
-        init = Learner._init if isinstance(key, jax.core.Tracer) else _compiled_init
-        return init(self.split[0], key, blank)
+    @staticmethod
+    def tree_unflatten(template: "Learner", children: Any) -> "Learner":
+        return with_weights(template, children[0])
 
-    def _init(self, key: PRNGKeyArray, blank: Experience) -> LearnerState:
-        network_key, loss_key = jax.random.split(key)
-        observations = observed(self.display, blank.records, 2)
-        (_, seen), variables = self.network.init_with_output(network_key, observations)
-        if others := sorted(set(variables) - {"params"}):
-            raise UsageError(f"an encoder can't keep {others[0]}: a frame must look the same when it is replayed")
-        rest = dict(variables["params"])
-        params = {part: rest.pop(part) for part in PERCEPTION_PARTS if part in rest} | {"policy": rest}
-        loss_state, keeps_average = None, False
-        if self.loss is not None:
-            if self.loss.needs_slots and seen.slots is None:
-                raise UsageError(f"the loss {type(self.loss).__name__} needs slots, and this encoder has none")
-            keeps_average, rngs = self.loss.target_decay is not None, _rngs(loss_key) | {"params": loss_key}
-            start = self.network.apply({"params": agent_params(params)}, observations, method="blank_memories")
-            blank = replace(blank, memories=start, seen=replace(seen, cells=None))
-            clip = self.clip(params, params if keeps_average else None, blank, seen, observations, blank)
-            if keeps_average:
-                clip = replace(clip, targets=self.loss.init_with_output(rngs, clip.slots, method="targets")[0])
-            collections = dict(self.loss.init(rngs, clip, loss_key, jnp.zeros(())))
-            params["loss"], loss_state = collections.pop("params", {}), collections or None
-        moments = first_moments(params, self.config.max_grad_norm)
-        return LearnerState(params, moments, jax.tree.map(jnp.copy, params) if keeps_average else None, loss_state)
+    def init_agent(self, key: PRNGKeyArray, inputs: Inputs) -> Parts:
+        """The agent's first parameters, given `B N` inputs. The loss never changes them."""
+        return _once(Learner._init_agent)(replace(self, loss=None), jax.random.split(key)[0], inputs)
+
+    def init(self, key: PRNGKeyArray, params: Parts, example: Experience | None) -> LearnerState:
+        """Its whole first state. A loss makes its own parameters from experience of the right shapes."""
+        return _once(Learner._init)(self, jax.random.split(key)[1], params, example)
 
     def forward(
         self, params: Parts, state: LearnerState, old: Experience, key: PRNGKeyArray, progress: Scalar
-    ) -> tuple[Outputs, Auxiliary]:
-        """The policy and the value in each row of one group, as functions of `params`; and the auxiliary loss.
-
-        Only the encoder_share of the episodes is drawn and encoded again. The others keep what the agent saw.
-        """
-        network, nothing = self.network.bind({"params": agent_params(params)}), Auxiliary(jnp.zeros(()), {}, None)
-        if self.display is None:
-            outputs = network.decide(old.seen, observed(None, old.records, 2))
-            return outputs, nothing if self.imitation is None else _imitation(network, old, self.imitation, progress)
-        episodes = old.first.shape[1]
-        replayed = math.ceil(episodes * self.config.encoder_share)
-        in_clip = (self.loss and self.loss.clip_episodes) or replayed
-        again = _first(old, max(replayed, in_clip))
-        frames = self.display(again.records, 2)
-        seen = network.replay(frames, again.memories, again.first if self.restarts else None)
-        # Scaled up, the replayed episodes' gradient into the encoder stands for the whole group's.
-        weighted = jax.tree.map(
-            lambda x: optax.scale_gradient(x, episodes / replayed) if jnp.issubdtype(x.dtype, jnp.floating) else x,
-            _first(replace(seen, cells=None), replayed),
-        )
-        every = jax.tree.map(lambda new, acted: jnp.concatenate([new, acted[:, replayed:]], 1), weighted, old.seen)
-        outputs = network.decide(every, None)
-        if self.loss is None:
-            return outputs, nothing
-        again, seen, frames = _first((again, seen, frames), in_clip)
-        return outputs, self._auxiliary(params, state, (again, seen, frames, replace(old, seen=every)), key, progress)
-
-    def clip(
-        self,
-        params: Parts,
-        target_params: Parts | None,
-        old: Experience,
-        seen: Representation,
-        frames: Frames,
-        group: Experience | None = None,
-    ) -> Clip:
-        """All that the auxiliary loss may see. `old` is the part of the `group` that was encoded again."""
-        assert self.loss is not None
-        heads = self.network.heads
-
-        def encode(params: Parts, altered: Frames) -> Any:
-            if batch_shape(altered) != old.first.shape:
-                raise ValueError(
-                    f"frames to encode need the clip's axes T B, {old.first.shape}; got {batch_shape(altered)}"
-                )
-            first = old.first if self.restarts else None
-            # What the agent brought to the true frames would show any shift of these as motion.
-            brought, _ = perceived_again(self.network, agent_params(params), altered, old.actions, first)
-            brought = replace(jax.lax.stop_gradient(brought), actions=old.memories.actions)
-            return self.network.apply({"params": agent_params(params)}, altered, brought, first, method="replay")
-
-        def method(name: Any) -> Any:
-            return functools.partial(self.network.apply, {"params": agent_params(params)}, method=name)
-
-        def clip_of(old: Experience, seen: Representation) -> Clip:
-            return Clip(
-                seen.as_slots(),
-                first=old.first,
-                present=seen.present,
-                actions=as_vectors(old.actions, heads.num_actions, heads.continuous),
-                discrete=not heads.continuous,
-                action_lag=self.action_lag,
-                guesses=None if seen.guesses is None else seen.guesses[1:],
-                representation=seen,
-                rewards=jnp.pad(old.rewards, ((0, 1), (0, 0))),
-                others_actions=old.others_actions,
-                policy=functools.partial(method("decide"), observation=None),
-            )
-
-        clip = replace(
-            clip_of(old, seen),
-            frames=frames,
-            batch=None if group is None else clip_of(group, group.seen),
-            encode=functools.partial(encode, params),
-            encode_target=None if target_params is None else functools.partial(encode, target_params),
-            guess=None if seen.guesses is None else method(lambda agent, slots: agent.finder.guess(slots)),
-        )
-        return clip.given_to(self.loss)
-
-    def apply(self, state: LearnerState, grads: Parts, progress: Scalar) -> LearnerState:
-        """The state after a step down these gradients."""
-        config, left = self.config, 1 - progress if self.config.anneal else 1
-        rates = dict.fromkeys(grads, left * config.learning_rate)
-        rates["encoder"] = left * (config.learning_rate * config.encoder_rate)
-        params, moments = descend(state.params, state.optimiser, grads, rates, config.max_grad_norm)
-        average = state.target_params
-        if self.loss is not None and self.loss.target_decay is not None:
-            average = optax.incremental_update(params, average, 1 - self.loss.target_decay)
-        return replace(state, params=params, optimiser=moments, target_params=average)
-
-    def _auxiliary(
-        self,
-        params: Parts,
-        state: LearnerState,
-        episodes: tuple[Experience, Representation, Frames, Experience],
-        key: PRNGKeyArray,
-        progress: Scalar,
-    ) -> Auxiliary:
-        module, average, held = self.loss, state.target_params, state.loss_state or {}
-        assert module is not None
-        (old, _, frames, _), clip = episodes, self.clip(params, average, *episodes)
-
-        def run(own: Parts, *arguments: Any, **options: Any) -> Any:
-            variables = {"params": own["loss"]} | held
-            return module.apply(variables, *arguments, rngs=_rngs(key), mutable=list(held), **options)
-
-        if average is not None:
-            first = old.first if self.restarts else None
-            lagging = self.network.bind({"params": agent_params(average)}).replay(frames, old.memories, first)
-            clip = replace(clip, targets=run(average, lagging.as_slots(), method="targets")[0])
-        output, collections = run(params, clip, key, progress)
+    ) -> tuple[Any, Auxiliary]:
+        """The head's outputs in each row of one group, as functions of `params`; and the auxiliary loss."""
+        inputs, step = self.replay(params, old)
+        if (module := self.loss) is None:
+            return step.outputs, Auxiliary(jnp.zeros(()), {}, None)
+        clip, held = self.clip(params, state.target_params, old, inputs, step), state.loss_state or {}
+        options: dict[str, Any] = {"rngs": _rngs(key), "mutable": list(held)}
+        if (average := state.target_params) is not None:
+            slots = self._part(self.replay(average, old)[1], old).as_slots()
+            targets, _ = module.apply({"params": average["loss"]} | held, slots, method="targets", **options)
+            clip = replace(clip, targets=targets)
+        output, collections = module.apply({"params": params["loss"]} | held, clip, key, progress, **options)
         loss, named = checked_output(output)
         loss *= self.config.loss_weight
         if not is_zero(self.config.loss_fade):
@@ -235,32 +117,142 @@ class Learner:
         terms = {f"aux_{name}": value for name, value in named.items()}
         if "aux_loss" in terms:  # the name is ours
             terms["aux_loss_term"] = terms["aux_loss"]
-        return Auxiliary(loss, terms | {"aux_loss": loss}, dict(collections) or None)
+        return step.outputs, Auxiliary(loss, terms | {"aux_loss": loss}, dict(collections) or None)
+
+    def replay(self, params: Parts, old: Experience) -> tuple[Inputs, Step]:
+        """The agent's call on rows that it has played. Only the episodes that are encoded again are drawn."""
+        inputs = Inputs(old.records, old.past_actions, old.available)
+        if self.display is not None:
+            assert old.carries is not None and old.carries.seen is not None and old.seen is not None
+            episodes, agents = old.first.shape[1], math.prod(old.first.shape[2:])
+            count = max(math.ceil(episodes * self.network.encoder_share), -(-self._clip_size(old) // agents))
+            frames = self.display(leading(old.records, count), old.first.ndim)
+            inputs = replace(inputs, observation=frames, acted=(old.carries.seen, old.seen))
+        return inputs, self._bound(params)(rows(old.carries, 0), inputs, self._first(old))[1]
+
+    def clip(self, params: Parts, target_params: Parts | None, old: Experience, inputs: Inputs, step: Step) -> Clip:
+        """All that the auxiliary loss may see of a group. An episode's agents lie side by side in it."""
+        assert self.loss is not None
+        axes, size, seen = old.first.ndim - 1, self._clip_size(old), self._part(step, old)
+        whole = merged(old, axes)
+        part, heads, network = leading(whole, size), self.network.heads, functools.partial(self._bound, params)
+
+        def policy(seen: Representation) -> tuple[Any, Any]:
+            own = leading(whole, seen.as_slots().shape[1])
+            outputs = network().decide(rows(own.carries, 0).memory, seen, own.available, self._first(own))[1]
+            return outputs.policy, outputs.value
+
+        def others_policy() -> Any:
+            batch, first = part.others_actions.shape[1:3], self._first(part)
+            carry = network().start(part.others_views, batch)
+            flags = None if first is None else first[..., None]
+            anything = None if part.available is None else jnp.ones(part.others_actions.shape, bool)
+            return network().decide(carry.memory, part.others_views, anything, flags)[1].policy
+
+        def encode(params: Parts, altered: Frames) -> Any:
+            own = leading(whole, batch_shape(altered)[1]) if len(batch_shape(altered)) == 2 else part
+            if batch_shape(altered) != own.first.shape:
+                raise ValueError(f"frames to encode need the clip's axes T B; got {batch_shape(altered)}")
+            # What the agent brought to the true frames would show any shift of these as motion.
+            agent, inputs = self._bound(params), Inputs(altered, own.past_actions)
+            carry = agent.start(rows(altered, 0), own.first.shape[1:])
+            acted = jax.lax.stop_gradient(agent.perceive(carry, inputs, self._first(own))[:2])
+            return agent.perceive(carry, replace(inputs, acted=acted), self._first(own))[2]
+
+        def clip_of(own: Experience, seen: Representation) -> Clip:
+            return Clip(
+                seen.as_slots(),
+                first=own.first,
+                present=seen.present,
+                actions=as_vectors(own.actions, heads.num_actions, heads.continuous),
+                discrete=not heads.continuous,
+                action_lag=self.action_lag,
+                guesses=None if seen.guesses is None else seen.guesses[1:],
+                representation=seen,
+                rewards=jnp.pad(own.raw_rewards, ((0, 1), (0, 0))),
+                others_actions=own.others_actions,
+                policy=policy,
+            )
+
+        clip = replace(clip_of(part, seen), batch=clip_of(whole, merged(step.seen, axes)), others_policy=others_policy)
+        if self.display is not None:
+            clip = replace(
+                clip,
+                frames=leading(merged(inputs.observation, axes), size),
+                encode=functools.partial(encode, params),
+                encode_target=None if target_params is None else functools.partial(encode, target_params),
+                guess=None if seen.guesses is None else lambda slots: network().finder.guess(slots),
+            )
+        return clip.given_to(self.loss)
+
+    def apply(self, state: LearnerState, grads: Parts, progress: Scalar) -> LearnerState:
+        """The state after a step down these gradients."""
+        config, left = self.config, 1 - progress if self.config.anneal else 1
+        rates = dict.fromkeys(grads, left * self.learning_rate)
+        if "encoder" in rates:
+            rates["encoder"] = left * (self.learning_rate * config.encoder_rate)
+        params, moments = descend(state.params, state.optimiser, grads, rates, config.max_grad_norm)
+        average = state.target_params
+        if self.loss is not None and self.loss.target_decay is not None:
+            average = optax.incremental_update(params, average, 1 - self.loss.target_decay)
+        return replace(state, params=params, optimiser=moments, target_params=average)
+
+    def _init_agent(self, key: PRNGKeyArray, inputs: Inputs) -> Parts:
+        def first_step(agent: Agent) -> None:
+            batch = jax.tree.leaves(inputs)[0].shape[:2]
+            agent(agent.start(inputs.observation, batch), rows(inputs, None), None)
+
+        variables = self.network.init(key, method=first_step)
+        if others := sorted(set(variables) - {"params"}):
+            raise UsageError(f"an encoder can't keep {others[0]}: a frame must look the same when it is replayed")
+        rest = dict(variables["params"])
+        return {part: rest.pop(part) for part in PERCEPTION_PARTS if part in rest} | {"policy": rest}
+
+    def _init(self, key: PRNGKeyArray, params: Parts, example: Experience | None) -> LearnerState:
+        loss_state, keeps_average = None, False
+        if self.loss is not None and example is not None:
+            inputs, step = self.replay(params, example)
+            if self.loss.needs_slots and step.seen.slots is None:
+                raise UsageError(f"the loss {type(self.loss).__name__} needs slots, and this encoder has none")
+            keeps_average, rngs = self.loss.target_decay is not None, _rngs(key) | {"params": key}
+            clip = self.clip(params, params if keeps_average else None, example, inputs, step)
+            if keeps_average:
+                clip = replace(clip, targets=self.loss.init_with_output(rngs, clip.slots, method="targets")[0])
+            collections = dict(self.loss.init(rngs, clip, key, jnp.zeros(())))
+            params, loss_state = params | {"loss": collections.pop("params", {})}, collections or None
+        moments = first_moments(params, self.config.max_grad_norm)
+        return LearnerState(params, moments, jax.tree.map(jnp.copy, params) if keeps_average else None, loss_state)
+
+    def _bound(self, params: Parts) -> Any:
+        return self.network.bind({"params": agent_params(params)})
+
+    def _first(self, own: Experience) -> Any:
+        return own.first if self.restarts else None
+
+    def _clip_size(self, old: Experience) -> int:
+        encoded = math.ceil(old.first.shape[1] * self.network.encoder_share) * math.prod(old.first.shape[2:])
+        return (self.loss and self.loss.clip_episodes) or encoded
+
+    def _part(self, step: Step, old: Experience) -> Representation:
+        """What the agent made of the clip's episodes."""
+        return leading(merged(step.encoded or step.seen, old.first.ndim - 1), self._clip_size(old))
 
 
-def _imitation(network: Agent, old: Experience, config: ImitationConfig, progress: Scalar) -> Auxiliary:
-    """The cross-entropy of each other agent's true action, under the policy in that agent's place."""
-    actions, count = old.others_actions, network.past_actions
-    recent = Representation(actions=recent_actions(actions, old.first, count) if count else None)
-    surprise = -(actions * network.decide(recent, old.records.others)[0].logits).sum(-1)
-    error = masked_mean(surprise.mean(-1), ~old.last)
-    loss = copying_weight(config, progress) * error
-    return Auxiliary(loss, {"aux_copying_error": error, "aux_loss": loss}, None)
+@functools.cache
+def _compiled_once(function: Any) -> Any:
+    return jax.jit(function, compiler_options=RUN_ONCE)
 
 
-def as_vectors(actions: Array, count: int, continuous: bool) -> Array:
-    """Actions as a loss is given them."""
-    return jnp.clip(actions, -1, 1) if continuous else jax.nn.one_hot(actions, count)
+def _once(function: Any) -> Any:
+    """Only an outermost jit takes compiler options."""
 
+    def call(*arguments: Any) -> Any:
+        is_traced = any(isinstance(leaf, jax.core.Tracer) for leaf in jax.tree.leaves(arguments))
+        return (function if is_traced else _compiled_once(function))(*arguments)
 
-def _first(tree: Any, episodes: int) -> Any:
-    return jax.tree.map(lambda x: x[:, :episodes], tree)
+    return call
 
 
 def _rngs(key: PRNGKeyArray) -> dict[str, PRNGKeyArray]:
     """flax draws from "params" for any stream that it isn't given, Dropout's included."""
     return {"params": jax.random.fold_in(key, 2**31)}
-
-
-# Optimising code that runs once takes longer than running it. Only an outermost jit takes this option.
-_compiled_init = jax.jit(Learner._init, static_argnums=0, compiler_options={"xla_backend_optimization_level": 0})

@@ -8,12 +8,14 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from marl_vad.agents.actor_critic import Outputs
-from marl_vad.algorithms.descent import Objective, compiled, gradient_step, scan_for
+from marl_vad.agents.heads import Outputs
+from marl_vad.algorithms.descent import Objective, gradient_step
+from marl_vad.algorithms.execution import scan
+from marl_vad.algorithms.experience import Experience
 from marl_vad.algorithms.learner import Learner, LearnerState, Terms
 from marl_vad.algorithms.returns import estimate_advantages, row_weights
-from marl_vad.algorithms.rollout import Experience
-from marl_vad.config.training import PPOConfig
+from marl_vad.algorithms.settings import PPOConfig
+from marl_vad.config.settings import UsageError
 from marl_vad.losses.interface import Scalar
 
 
@@ -76,7 +78,6 @@ def minibatches(key: PRNGKeyArray, episodes: int, config: PPOConfig) -> Int[Arra
     return orders.reshape(-1, episodes // config.minibatches)
 
 
-@compiled
 def ppo_epochs(
     objective: Objective,
     learner: Learner,
@@ -87,6 +88,8 @@ def ppo_epochs(
     progress: Scalar,
 ) -> tuple[LearnerState, Terms]:
     """All gradient steps of one update, under the critic that gave `values`. The terms are means over the steps."""
+    if values.shape[1] % (count := learner.config.minibatches):
+        raise UsageError(f"num_envs must be a multiple of ppo.minibatches ({count})")
     everything = experience, ppo_targets(experience, values, learner)
     shuffle_key, loss_key = jax.random.split(key)
     schedule = minibatches(shuffle_key, values.shape[1], learner.config)
@@ -95,7 +98,7 @@ def ppo_epochs(
         own, targets = jax.tree.map(lambda x: x[:, inputs[0]], everything)
         return gradient_step(objective, learner, state, own, normalised(targets), inputs[1], progress)
 
-    state, terms = scan_for(learner)(step, state, (schedule, jax.random.split(loss_key, len(schedule))))
+    state, terms = scan(step, state, (schedule, jax.random.split(loss_key, len(schedule))))
     return state, jax.tree.map(jnp.mean, terms)
 
 

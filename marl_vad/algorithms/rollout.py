@@ -1,27 +1,25 @@
-"""Playing: the one rollout, which every algorithm trains and is evaluated by.
-
-T steps give T+1 rows. An episode's last observation is a row of its own, whose action is never played, and
-the next row begins a new episode. So the value of a state in which time ran out is there to bootstrap from.
-"""
+"""Playing: the one rollout, which every algorithm trains and is evaluated by."""
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any
 
+import distrax
 import jax
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from marl_vad.agents.actor_critic import Policy
-from marl_vad.agents.agent import Agent
-from marl_vad.algorithms.team import Player, Watching
-from marl_vad.encoders.interface import Representation, restarted
+from marl_vad.agents.agent import Carry, Inputs, rows
+from marl_vad.agents.heads import Policy
+from marl_vad.algorithms.experience import Episodes
+from marl_vad.algorithms.team import Group
+from marl_vad.encoders.interface import restarted
 from marl_vad.rendering.backgrounds import Backdrop, Background
-from marl_vad.rendering.display import Display
 from marl_vad.tasks.interface import Task
 
 STEPS, BACKDROP, RESTART, PARTNERS = range(2**31, 2**31 + 4)
+SCRIPTS = 2**31 + 2**16
 """Streams of an environment's randomness. They are far from the small numbers that `split` folds in."""
 
 Behaviour = Callable[[Policy, Float[Array, ""]], Policy]
@@ -34,62 +32,20 @@ class Environments:
 
     states: Any
     backdrop: Backdrop | None
+    scripts: dict[int, Any]
+    """What each scripted agent remembers."""
+    past_actions: dict[str, Float[Array, "B N count A"] | None]
+    """By group, as its agents' numbers joined by +."""
     steps: Int[Array, " B"]
     """Taken in this episode."""
     terminated: Bool[Array, " B"]
-    memories: dict[int, Representation]
-    """What each agent that learns brings to its next observation."""
     earned: Float[Array, " B"]
     """This episode's return so far, as a mean over agents."""
     last_earned: Float[Array, " B"]
     """That of the last whole episode; until there is one, the same as `earned`."""
     has_ended: Bool[Array, " B"]
-
-
-@struct.dataclass
-class Experience:
-    """One agent's side of `T+1 B` rows. A fixed partner has only its actions, its rewards and the flags."""
-
-    actions: Any
-    """`T+1 B`, or `T+1 B A` if continuous."""
-    rewards: Float[Array, "T B"]
-    """For each row's action, with any bonus of the task's."""
-    first: Bool[Array, "T+1 B"]
-    """The row begins an episode."""
-    last: Bool[Array, "T+1 B"]
-    """It is an episode's last, so its action wasn't played."""
-    terminated: Bool[Array, "T+1 B"]
-    """It is the last because the game is over, not because time ran out."""
-    records: Any = None
-    """`T+1 B ...`: its observations, or what it takes to draw them."""
-    log_probs: Any = None
-    values: Any = None
-    memories: Any = None
-    """The `Representation` that it brought to each row."""
-    seen: Any = None
-    """The one that it made of the row."""
-    others_actions: Any = None
-    """Only for a privileged loss: `T+1 B N-1 A`."""
-
-    @property
-    def slots(self) -> Float[Array, "T+1 B K D"] | None:
-        return None if self.seen is None else self.seen.slots
-
-    @property
-    def played(self) -> Bool[Array, "T B"]:
-        """The rows that are transitions."""
-        return ~self.last[:-1]
-
-
-@struct.dataclass
-class Episodes:
-    experience: tuple[Experience, ...]
-    """One per agent."""
-    states: Any
-    """The simulator's, `T+1 B ...`. For scoring, central critics and replay: no agent is given them."""
-    backdrop: Backdrop | None
-    rewards: Float[Array, "T B N"]
-    """Raw."""
+    carries: dict[str, Carry]
+    """By group. An agent wipes its own when it is told that an episode begins."""
 
 
 @dataclass(frozen=True)
@@ -97,18 +53,22 @@ class Rollout:
     """Equal rollouts share their compiled code, as those of arms that differ only in their loss do."""
 
     task: Task
-    team: tuple[Player, ...]
+    team: tuple[Group, ...]
     background: Background
     steps: int
     restarts: bool
     """Whether an episode can end before the last row. If not, no step computes a reset."""
     behaviour: Behaviour
-    scripted: bool = False
-    """The task's expert acts in the place of the whole team."""
+    scripted: tuple[int, ...]
+    """The agents that a script acts for."""
 
     def start(self, params: dict[str, Any], key: PRNGKeyArray, numbers: Int[Array, " B"]) -> Environments:
         """The numbered environments at the start of an episode. `params` are by learner."""
-        return self._reset(params, self._keys(key, numbers)[:, 0])
+        envs, carries = self.reset(self._keys(key, numbers)[:, 0]), {}
+        for group in self.team:
+            network, batch = group.network.bind({"params": params[group.name]}), (len(numbers), len(group.agents))
+            carries[_members(group)] = network.start(self.observe(group, envs)[1].observation, batch)
+        return replace(envs, carries=carries)
 
     def play(
         self,
@@ -116,97 +76,107 @@ class Rollout:
         key: PRNGKeyArray,
         numbers: Int[Array, " B"],
         exploration: Float[Array, ""],
+        progress: Float[Array, ""],
         start: Environments | None = None,
     ) -> tuple[Episodes, Environments]:
         """Play the numbered environments, from `start` or from a new episode. Returns where they stop, too.
 
         An environment depends only on `key` and its number, so a batch can be played in pieces of any size.
         """
-        keys, rows = self._keys(key, numbers), self.steps + 1
+        keys, count = self._keys(key, numbers), self.steps + 1
         # Drawn at once, random numbers keep the generator out of the time loop.
-        noise = {p.agent: jax.vmap(p.network.heads.noise, (0, None), 1)(keys[:, p.agent + 1], rows) for p in self.team}
-        step_keys = jax.vmap(lambda key: jax.random.split(key, rows), out_axes=1)(_streams(keys[:, 0], STEPS))
+        noise = [
+            jax.vmap(jax.vmap(lambda key, heads=group.network.heads: heads.noise(key, count), out_axes=1), out_axes=1)(
+                keys[:, jnp.array(group.agents) + 1]
+            )
+            for group in self.team
+        ]
+        step_keys = jax.vmap(lambda key: jax.random.split(key, count), out_axes=1)(_streams(keys[:, 0], STEPS))
 
-        def step(envs: Environments, inputs: tuple[dict, PRNGKeyArray]) -> tuple[Environments, tuple]:
-            moves, memories = self._act(params, envs, *inputs, exploration)
-            after, rewards, learned = self._step(replace(envs, memories=memories), inputs[1], moves)
+        def step(envs: Environments, inputs: tuple[list, PRNGKeyArray]) -> tuple[Environments, tuple]:
+            acted, actions, sides = self._act(params, envs, *inputs, exploration)
+            after, rewards = self._step(acted, inputs[1], actions, progress)
             if self.restarts:
-                last = self._last(envs)
-                fresh = self._reset(params, _streams(inputs[1], RESTART))
-                fresh = replace(fresh, last_earned=envs.last_earned, has_ended=envs.has_ended)
+                last, fresh = self._last(envs), self.reset(_streams(inputs[1], RESTART))
+                fresh = replace(fresh, last_earned=envs.last_earned, has_ended=envs.has_ended, carries=after.carries)
                 after = restarted(last, fresh, after)
-                rewards, learned = (jnp.where(last[:, None], 0, x) for x in (rewards, learned))
-            return after, (envs, moves, rewards, learned)
+                rewards = jax.tree.map(lambda x: jnp.where(last[:, None], 0, x), rewards)
+            return after, (envs, actions, sides, rewards)
 
-        start = self._reset(params, keys[:, 0]) if start is None else start
-        _, (envs, moves, rewards, learned) = jax.lax.scan(step, start, (noise, step_keys))
-        flags = {"first": envs.steps == 0, "last": self._last(envs), "terminated": envs.terminated}
-        sides = (
-            Experience(**move, **flags, rewards=learned[:-1, :, agent], memories=envs.memories.get(agent))
-            for agent, move in enumerate(moves)
-        )
-        return Episodes(tuple(sides), envs.states, envs.backdrop, rewards[:-1]), jax.tree.map(lambda x: x[-1], envs)
+        start = self.start(params, key, numbers) if start is None else start
+        _, (envs, actions, sides, rewards) = jax.lax.scan(step, start, (noise, step_keys))
+        flags = envs.steps == 0, self._last(envs), envs.terminated
+        episodes = Episodes({}, actions, *rows(rewards, slice(-1)), *flags, envs.states, envs.backdrop)
+        sides = {group.name: replace(group.side(episodes), **own) for group, own in zip(self.team, sides, strict=True)}
+        return replace(episodes, sides=sides), rows(envs, -1)
 
     def score(self, episodes: Episodes) -> dict[str, Float[Array, " B"]]:
         """Of each environment's first episode."""
-        played = jnp.cumsum(episodes.experience[0].last[:-1], 0) == 0
-        return self.task.score(jax.tree.map(lambda x: x[1:], episodes.states), episodes.rewards, played)
+        played = jnp.cumsum(episodes.last[:-1], 0) == 0
+        return self.task.score(rows(episodes.states, slice(1, None)), episodes.rewards, played)
+
+    def reset(self, keys: PRNGKeyArray) -> Environments:
+        """New episodes, as yet without the agents' carries."""
+        states, count = jax.vmap(self.task.reset)(keys), len(keys)
+        backdrop = jax.vmap(self.background.first_backdrop)(_streams(keys, BACKDROP))
+        scripts = {
+            agent: _for_each(self.task.script_start, agent, _streams(keys, SCRIPTS + agent), states)
+            for agent in self.scripted
+        }
+        past: dict[str, Any] = {}
+        for group in self.team:
+            shape = count, len(group.agents), group.past_actions, group.network.heads.num_actions
+            past[_members(group)] = jnp.zeros(shape) if group.past_actions else None
+        steps, no, nothing = (jnp.zeros(count, kind) for kind in (jnp.int32, bool, jnp.float32))
+        return Environments(states, backdrop, scripts, past, steps, no, nothing, nothing, no, {})
+
+    def observe(self, group: Group, envs: Environments) -> tuple[Any, Inputs]:
+        """A group's `B N` records, and its inputs."""
+        records = jax.vmap(group.record)(envs.states, envs.backdrop)
+        observation = records if group.display is None else group.display(records, 2)
+        return records, Inputs(observation, envs.past_actions[_members(group)], jax.vmap(group.available)(envs.states))
 
     def _act(
-        self,
-        params: dict[str, Any],
-        envs: Environments,
-        noise: dict[int, Array],
-        keys: PRNGKeyArray,
-        exploration: Array,
-    ) -> tuple[list[dict[str, Any]], dict[int, Representation]]:
-        """Each agent's fields of `Experience` for one row, and what the learners bring to the next."""
-        moves, memories = {}, {}
-        for player in self.team:
-            network, brought = player.network.bind({"params": params[player.learner]}), envs.memories[player.agent]
-            records = jax.vmap(player.record)(envs.states, envs.backdrop)
-            observations = observed(player.display, records, 1)
-            seen = network.perceive(observations, brought)
-            policy, values = network.decide(seen, observations)
-            policy = self.behaviour(policy, exploration)
-            actions = player.network.heads.sample(policy, noise[player.agent])
-            if self.scripted:
-                actions = self._fixed(self.task.expert_action, keys, envs, player.agent)
-            moves[player.agent] = {"records": records, "actions": actions, "values": values, "seen": seen}
-            moves[player.agent]["log_probs"] = policy.log_prob(actions)
-            memories[player.agent] = player.network.remember(seen, brought, actions)
-        for agent in self.task.partners:
-            moves[agent] = {"actions": self._fixed(self.task.partner_action, keys, envs, agent)}
-        return [moves[agent] for agent in range(self.task.num_agents)], memories
-
-    def _fixed(self, policy: Callable[..., Array], keys: PRNGKeyArray, envs: Environments, agent: int) -> Array:
-        return jax.vmap(lambda key, state: policy(key, state, agent))(_streams(keys, PARTNERS + agent), envs.states)
+        self, params: dict[str, Any], envs: Environments, noise: list[Array], keys: PRNGKeyArray, exploration: Array
+    ) -> tuple[Environments, tuple[Array, ...], list[dict[str, Any]]]:
+        """What all agents remember after acting, each one's action, and each group's fields of `Experience`."""
+        actions, scripts, carries, past, sides = {}, {}, {}, dict(envs.past_actions), []
+        for agent, memory in envs.scripts.items():
+            own = _streams(keys, PARTNERS + agent)
+            actions[agent], scripts[agent] = _for_each(self.task.script_step, agent, own, envs.states, memory)
+        for group, draws in zip(self.team, noise, strict=True):
+            (records, inputs), name = self.observe(group, envs), _members(group)
+            first = (envs.steps == 0)[None, :, None].repeat(len(group.agents), 2) if self.restarts else None
+            carry, network = envs.carries[name], group.network.bind({"params": params[group.name]})
+            carries[name], step = network(carry, rows(inputs, None), first)
+            policy = self.behaviour(step.outputs.policy, exploration)
+            if inputs.available is not None:  # whatever an algorithm's own way to explore has made of the mask
+                policy = distrax.Categorical(logits=jnp.where(inputs.available, policy.logits, -jnp.inf))
+            chosen = group.network.heads.sample(policy, draws[None])
+            actions = dict(zip(group.agents, jnp.unstack(chosen[0], axis=1), strict=True)) | actions
+            if inputs.actions is not None:
+                past[name] = jnp.concatenate([inputs.actions[:, :, 1:], group.vectors(chosen[0])[:, :, None]], 2)
+            made = {"log_probs": policy.log_prob(chosen), "values": step.outputs.value}
+            made |= {"carries": Carry(step.brought, carry.memory[None]), "seen": step.brought and step.seen}
+            sides.append(rows(made, 0) | {"records": records, "past_actions": inputs.actions})
+        acted = replace(envs, scripts=scripts, carries=carries, past_actions=past)
+        return acted, tuple(actions[agent] for agent in range(self.task.num_agents)), sides
 
     def _step(
-        self, envs: Environments, keys: PRNGKeyArray, moves: list[dict[str, Any]]
-    ) -> tuple[Environments, Float[Array, "B N"], Float[Array, "B N"]]:
-        """The environments after a step, its raw rewards, and those to learn from."""
-        states, rewards = jax.vmap(self.task.step)(keys, envs.states, [move["actions"] for move in moves])
+        self, envs: Environments, keys: PRNGKeyArray, actions: tuple[Array, ...], progress: Array
+    ) -> tuple[Environments, tuple[Float[Array, "B N"], Float[Array, "B N"] | None]]:
+        """The environments after a step; and its raw rewards, with any bonus."""
+        states, rewards = jax.vmap(self.task.step)(keys, envs.states, list(actions))
         if rewards.shape[1:] != (self.task.num_agents,):
             raise TypeError(f"a task's step must give a reward per agent; got shape {rewards.shape[1:]}")
-        bonus, earned, steps = jax.vmap(self.task.bonus)(states), envs.earned + rewards.mean(-1), envs.steps + 1
+        earned, steps = envs.earned + rewards.mean(-1), envs.steps + 1
         backdrop = None if envs.backdrop is None else replace(envs.backdrop, time=steps)
         terminated = jax.vmap(self.task.terminated)(states) if self.task.ends_early else envs.terminated
         after = replace(envs, states=states, backdrop=backdrop, steps=steps, terminated=terminated, earned=earned)
         last = self._last(after)
         last_earned = jnp.where(last | ~envs.has_ended, earned, envs.last_earned)
         after = replace(after, last_earned=last_earned, has_ended=envs.has_ended | last)
-        return after, rewards, rewards if bonus is None else rewards + bonus
-
-    def _reset(self, params: dict[str, Any], keys: PRNGKeyArray) -> Environments:
-        states = jax.vmap(self.task.reset)(keys)
-        backdrop = jax.vmap(self.background.first_backdrop)(_streams(keys, BACKDROP))
-        memories = {}
-        for player in self.team:
-            observations = observed(player.display, jax.vmap(player.record)(states, backdrop), 1)
-            memories[player.agent] = player.network.bind({"params": params[player.learner]}).start(observations)
-        steps, no, nothing = (jnp.zeros(len(keys), kind) for kind in (jnp.int32, bool, jnp.float32))
-        return Environments(states, backdrop, steps, no, memories, nothing, nothing, no)
+        return after, (rewards, jax.vmap(self.task.bonus, (0, None))(states, progress))
 
     def _last(self, envs: Environments) -> Bool[Array, "*batch"]:
         return envs.terminated | (envs.steps >= self.task.config.episode_length)
@@ -217,30 +187,12 @@ class Rollout:
         return jax.vmap(lambda number: jax.random.split(jax.random.fold_in(key, number), count))(numbers)
 
 
-def observed(display: Display | None, records: Any, batch_axes: int) -> Any:
-    """An agent's observations, from its records."""
-    if isinstance(records, Watching):
-        return records.own
-    return records if display is None else display(records, batch_axes)
+def _members(group: Group) -> str:
+    return "+".join(map(str, group.agents))
 
 
-def perceived_again(
-    network: Agent, params: Any, observations: Any, actions: Array, first: Bool[Array, "T B"] | None
-) -> tuple[Representation, Representation]:
-    """What an agent with these parameters would have brought to each of `T B` stored rows, and made of it.
-
-    Its memory starts afresh at the first row, and wherever `first` says.
-    """
-    agent = network.bind({"params": params})
-
-    def step(brought: Representation, row: tuple) -> tuple[Representation, tuple[Representation, Representation]]:
-        observation, action, first = row
-        brought = brought if first is None else restarted(first, agent.start(observation), brought)
-        seen = agent.perceive(observation, brought)
-        return network.remember(seen, brought, action), (brought, seen)
-
-    start = agent.start(jax.tree.map(lambda x: x[0], observations))
-    return jax.lax.scan(step, start, (observations, actions, first))[1]
+def _for_each(method: Callable[..., Any], agent: int, *batches: Any) -> Any:
+    return jax.vmap(lambda *own: method(*own, agent))(*batches)
 
 
 def _streams(keys: PRNGKeyArray, purpose: int) -> PRNGKeyArray:

@@ -1,12 +1,12 @@
-"""Advancing several seeds of any algorithm: one call at a time from the host, or all in one compiled call."""
+"""Advancing several seeds of any algorithm: one after another, or all in one compiled call."""
 
 from collections.abc import Callable, Sequence
-from typing import Any, Protocol
+from typing import Any
 
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, ArrayLike, Float, UInt32
+from jaxtyping import Float
 
 CHUNK = 64
 """Most updates in one call of `advance`."""
@@ -14,85 +14,48 @@ CHUNK = 64
 Columns = dict[str, Float[np.ndarray, " rows"]]
 
 
-class Algorithm(Protocol):
-    """What a run needs of a learning algorithm. The state is any pytree of arrays, and all are pure."""
+class Stepper:
+    """A loop on the host, which waits for the device only at its end.
 
-    def init(self, seed: UInt32[ArrayLike, ""]) -> Any:
-        """The state before training."""
+    If `fused`, as suits a GPU, seeds are vmapped and each update is one compiled call. Otherwise each seed goes through
+    the algorithm's own compiled steps, which a CPU runs faster and compiles once for all arms that share them.
+    """
 
-    def update(self, state: Any) -> tuple[Any, dict[str, Float[Array, ""]]]:
-        """Play one episode in each environment and learn. The metrics must include `return_mean`."""
-
-    def evaluate(self, state: Any) -> dict[str, Float[Array, " episodes"]]:
-        """Each evaluation episode's scores: `return_mean`, `return_agent_0` and so on."""
-
-
-class HostStepper:
-    """The CPU path: a Python loop around the algorithm's own compiled steps."""
-
-    def __init__(self, algorithm: Algorithm) -> None:
-        self.algorithm = algorithm
-
-    def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
-        """Each state after `count` updates, with a row of metrics per update. Old states may not be reused."""
-        advanced, tables = [], []
-        for state in states:
-            rows = []
-            for _ in range(count):
-                state, metrics = self.algorithm.update(state)
-                rows.append({name: np.asarray(value) for name, value in metrics.items()})
-            advanced.append(state)
-            tables.append({name: np.stack([row[name] for row in rows]) for name in rows[0]})
-        return advanced, tables
-
-    def evaluate(self, states: Sequence[Any]) -> list[Columns]:
-        return [jax.device_get(self.algorithm.evaluate(state)) for state in states]
-
-
-class FusedStepper:
-    """The GPU path: a chunk of updates for several seeds in one call, with no round trip to the host."""
-
-    def __init__(self, algorithm: Algorithm) -> None:
-        self.algorithm = algorithm
-        self.width: int | None = None
+    def __init__(self, algorithm: Any, fused: bool = False) -> None:
+        self.algorithm, self.fused = algorithm, fused
+        self.width: int | None = None if fused else 1
         """Most seeds in a call; None for all."""
         self._operands, rebuild = _operands(algorithm)
-        update = jax.jit(lambda operands, states: jax.vmap(rebuild(operands).update)(states))
 
-        def evaluate(operands: Any, states: Any) -> dict[str, Array]:
-            return jax.vmap(rebuild(operands).evaluate)(states)
+        def update(operands: Any, states: Any) -> Any:
+            return (jax.vmap(rebuild(operands).update) if fused else algorithm.update)(states)
 
-        def advance(operands: Any, states: Any, count: Array) -> tuple[Any, dict[str, Array]]:
-            def step(row: Array, carry: tuple) -> tuple:
-                states, metrics = update(operands, carry[0])
-                return states, jax.tree.map(lambda table, new: table.at[:, row].set(new), carry[1], metrics)
+        def evaluate(operands: Any, states: Any) -> Any:
+            return (jax.vmap(rebuild(operands).evaluate) if fused else algorithm.evaluate)(states)
 
-            shapes = jax.eval_shape(update, operands, states)[1]
-            tables = jax.tree.map(lambda x: jnp.zeros((*x.shape, CHUNK), x.dtype), shapes)
-            return jax.lax.fori_loop(0, count, step, (states, tables))  # any count, one compilation
-
-        self._advance = jax.jit(advance, donate_argnums=1)
-        self._evaluate = jax.jit(evaluate)
+        self._update = jax.jit(update, donate_argnums=1) if fused else update
+        self._evaluate = jax.jit(evaluate) if fused else evaluate
 
     def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
+        """Each state after `count` updates, with a row of metrics per update."""
         advanced, tables = [], []
         for together in self._calls(states):
-            stacked, columns = self._advance(self._operands, _stack(together), np.int32(count))
-            advanced += _unstack(stacked)
-            tables += _by_seed({name: x[:, :count] for name, x in jax.device_get(columns).items()})
+            rows = []
+            for _ in range(count):
+                together, metrics = self._update(self._operands, together)
+                rows.append(metrics)
+            advanced += _unstack(together) if self.fused else [together]
+            tables += self._by_seed(jax.tree.map(lambda *each: np.stack(each, -1), *jax.device_get(rows)))
         return advanced, tables
 
     def evaluate(self, states: Sequence[Any]) -> list[Columns]:
-        scores = (jax.device_get(self._evaluate(self._operands, _stack(own))) for own in self._calls(states))
-        return [own for columns in scores for own in _by_seed(columns)]
+        scores = (jax.device_get(self._evaluate(self._operands, together)) for together in self._calls(states))
+        return [own for columns in scores for own in self._by_seed(columns)]
 
     def programs(self, seeds: int) -> list[jax.stages.Lowered]:
-        """What `advance` and `evaluate` compile for this many seeds."""
+        """What a fused `advance` and `evaluate` compile for this many seeds."""
         stacked = jax.eval_shape(_stack, [self.algorithm.init(np.uint32(0))] * seeds)
-        return [
-            self._advance.lower(self._operands, stacked, np.int32(1)),
-            self._evaluate.lower(self._operands, stacked),
-        ]
+        return [call.lower(self._operands, stacked) for call in (self._update, self._evaluate)]  # type: ignore[attr-defined]
 
     def peak_bytes(self, seeds: int) -> int:
         """XLA's own count of what a call for this many seeds holds on a device. The call isn't run."""
@@ -102,26 +65,26 @@ class FusedStepper:
             for own in sizes
         )
 
-    def _calls(self, states: Sequence[Any]) -> list[list[Any]]:
+    def _calls(self, states: Sequence[Any]) -> list[Any]:
         width = self.width or len(states)
-        return [list(states[start : start + width]) for start in range(0, len(states), width)]
+        return [_stack(list(states[n : n + width])) if self.fused else states[n] for n in range(0, len(states), width)]
+
+    def _by_seed(self, columns: dict[str, Float[np.ndarray, "*seeds rows"]]) -> list[Columns]:
+        seeds = zip(*map(np.atleast_2d, columns.values()), strict=True)
+        return [dict(zip(columns, own, strict=True)) for own in seeds]
 
 
-def _operands(algorithm: Any) -> tuple[Any, Callable[[Any], Algorithm]]:
+def _operands(algorithm: Any) -> tuple[Any, Callable[[Any], Any]]:
     """What compiled code takes as arguments beside the states, and how it makes the algorithm of them.
 
-    Anything else is compiled in. A trainer gives its weights, so that a sweep over them is one entry of the compile
-    cache. An algorithm that is a pytree of arrays gives them all, such as its footage.
+    Anything else is compiled in. A trainer gives its learners, so that a sweep over their weights is one entry of the
+    compile cache. An algorithm that is a pytree of arrays gives them all, such as its footage.
     """
-    if hasattr(algorithm, "with_weights"):
-        return algorithm.weights, algorithm.with_weights
+    if hasattr(algorithm, "with_learners"):
+        return algorithm.learners, algorithm.with_learners
     if all(isinstance(leaf, jax.Array) for leaf in jax.tree.leaves(algorithm)):
         return algorithm, lambda own: own
     return None, lambda _: algorithm
-
-
-def _by_seed(columns: dict[str, Float[np.ndarray, "seeds rows"]]) -> list[Columns]:
-    return [dict(zip(columns, own, strict=True)) for own in zip(*columns.values(), strict=True)]
 
 
 @jax.jit

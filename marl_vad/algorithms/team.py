@@ -1,21 +1,28 @@
 """Who observes what, through which network."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
 import jax
 import jax.numpy as jnp
-from flax import struct
+import numpy as np
+from jaxtyping import Array
 
-from marl_vad.agents.actor_critic import ActorCritic
-from marl_vad.agents.agent import Agent, EntityAgent, PixelAgent
+from marl_vad.agents.agent import Agent, Inputs
+from marl_vad.agents.heads import ActorCritic, Available
+from marl_vad.agents.memory import GRU, recent_actions
 from marl_vad.agents.readout import SlotReadout
+from marl_vad.algorithms.experience import Episodes, Experience, as_vectors
+from marl_vad.config.agent import ReadoutConfig
+from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import UsageError
-from marl_vad.config.training import Observes, TrainConfig
-from marl_vad.config.world import RenderConfig
-from marl_vad.encoders.registry import make_encoder
+from marl_vad.config.world import FrameConfig
+from marl_vad.encoders.interface import Representation
+from marl_vad.encoders.plain_module import make_encoder
 from marl_vad.encoders.self_finder import SelfFinder
-from marl_vad.rendering.backgrounds import Backdrop, Background, make_background
+from marl_vad.encoders.slot_attention import POSITION, VELOCITY, VELOCITY_SCALE
+from marl_vad.rendering.backgrounds import Backdrop, make_background
 from marl_vad.rendering.display import Display, Form, FrameRecord
 from marl_vad.rendering.frames import batch_shape
 from marl_vad.rendering.render import most_lit_patches
@@ -23,85 +30,118 @@ from marl_vad.rendering.scene import Scene
 from marl_vad.tasks.interface import Task
 
 
-@struct.dataclass
-class Watching:
-    """The record of an agent that imitates. It acts on its own observation alone."""
-
-    own: Any
-    others: Any
-    """What it would observe in the place of each other agent, along a first axis."""
-
-
 @dataclass(frozen=True)
-class Player:
-    """One agent that learns."""
+class Group:
+    """The N agents that share one network. They are an axis of its inputs."""
 
     task: Task
-    agent: int
+    agents: tuple[int, ...]
     reads: Literal["nothing", "vector", "entities", "pixels"]
     network: Agent
     display: Display | None = None
-    owner: int = 0
-    """The agent whose parameters this one uses: itself, unless parameters are shared."""
-    imitates: bool = False
+    past_actions: int = 0
+    """How many of its own each is given."""
 
     @property
-    def learner(self) -> str:
-        """The name of the learner that has those parameters."""
-        return f"agent_{self.owner}"
+    def name(self) -> str:
+        return f"agent_{self.agents[0]}"
 
     def record(self, state: Any, backdrop: Backdrop | None = None) -> Any:
-        """What a rollout stores of one environment, for this agent."""
-        if self.imitates:
-            views = [replace(self, agent=agent, imitates=False).record(state) for agent in range(self.task.num_agents)]
-            shapes = {(str(jax.tree.map(jnp.shape, view)), self.task.num_actions(n)) for n, view in enumerate(views)}
-            if len(shapes) > 1:
-                raise UsageError("state-imitator needs agents with the same kind of observation and action")
-            return Watching(views.pop(self.agent), jax.tree.map(lambda *each: jnp.stack(each), *views))
+        """What a rollout stores of one environment, for each of the N."""
+        return _stacked([self._record(state, backdrop, agent) for agent in self.agents])
+
+    def available(self, state: Any) -> Available:
+        """An agent that may do nothing, as in a game that is over, may do anything."""
+        masks = _stacked([self.task.available(state, agent) for agent in self.agents])
+        return None if masks is None else jnp.where(masks.any(-1, keepdims=True), masks.astype(bool), True)
+
+    def inputs(self, own: Experience) -> Inputs:
+        observation = own.records if self.display is None else self.display(own.records, own.first.ndim)
+        return Inputs(observation, own.past_actions, own.available)
+
+    def vectors(self, actions: Array) -> Array:
+        return as_vectors(actions, self.network.heads.num_actions, self.task.continuous)
+
+    def side(self, episodes: Episodes) -> Experience:
+        """Its side of the episodes, as far as their states tell it: with nothing that its network made."""
+        each, mine = jax.vmap(jax.vmap(self.record)), np.array(self.agents)
+        actions = jnp.stack([episodes.actions[agent] for agent in self.agents], 2)
+        flags = (x[..., None].repeat(len(mine), -1) for x in (episodes.first, episodes.last, episodes.terminated))
+        return Experience(
+            actions,
+            episodes.shaped_rewards[..., mine],
+            *flags,
+            records=each(episodes.states, episodes.backdrop),
+            past_actions=recent_actions(self.vectors(actions), episodes.first, self.past_actions),
+            available=jax.vmap(jax.vmap(self.available))(episodes.states),
+            raw_rewards=episodes.rewards[..., mine],
+        )
+
+    def others(self, episodes: Episodes, views: bool) -> dict[str, Any]:
+        """The fields of `Experience` that only a privileged loss is given."""
+        task, everyone = self.task, tuple(range(self.task.num_agents))
+        if len(everyone) < 2:
+            raise UsageError("this loss reads the other agents' actions, and there is no other agent")
+        theirs = np.array([[other for other in everyone if other != agent] for agent in self.agents])
+        width = max(map(task.num_actions, everyone))
+        vectors = (as_vectors(own, width, task.continuous) for own in episodes.actions)
+        actions = jnp.stack([jnp.pad(own, ((0, 0), (0, 0), (0, width - own.shape[-1]))) for own in vectors], 2)
+        if not views:
+            return {"others_actions": actions[:, :, theirs]}
+        alike = {(_kind(replace(self, agents=(agent,))), task.num_actions(agent)) for agent in everyone}
+        if self.display is not None or len(alike) > 1:
+            raise UsageError("this loss is for an agent on state, among others with its kind of observation and action")
+        seen = jax.vmap(jax.vmap(replace(self, agents=everyone).record))(episodes.states)
+        seen = replace(seen, actions=recent_actions(actions, episodes.first, self.past_actions))
+        return jax.tree.map(lambda x: x[:, :, theirs], {"others_actions": actions, "others_views": seen})
+
+    def _record(self, state: Any, backdrop: Backdrop | None, agent: int) -> Any:
+        task, camera = self.task, self.task.config.render.camera
+        if self.display is not None and self.display.draw:
+            return FrameRecord((state, self.agents.index(agent)))
         if self.display is not None:
-            return FrameRecord(state if self.display.draw else self.task.picture(state, self.agent), backdrop)
-        if self.reads == "entities":
-            return self.task.entities(state, self.agent)
-        return jnp.ones(1) if self.reads == "nothing" else self.task.observe(state, self.agent)
-
-    def example(self, background: Background) -> Any:
-        """The shapes of one record."""
-
-        def first(key: jax.Array) -> Any:
-            return self.record(self.task.reset(key), background.first_backdrop(key))
-
-        return jax.eval_shape(first, jax.random.key(0))
+            return FrameRecord(task.picture(state, agent).through(camera), backdrop)  # type: ignore[union-attr]
+        if self.reads != "entities":
+            return Representation(jnp.ones(1) if self.reads == "nothing" else task.observe(state, agent))
+        things, me = task.entities(state, agent)  # type: ignore[misc]
+        things = things.at[..., VELOCITY].multiply(VELOCITY_SCALE)
+        if camera == "agent":
+            things = things.at[..., POSITION].subtract(me @ things[..., POSITION])
+        return Representation(slots=things, me=me)
 
 
-def make_team(
-    task: Task, config: TrainConfig, observes: Observes, has_critic: bool = True, imitates: bool = False
-) -> dict[int, Player]:
-    """The agents that learn, by number: `config.pixel_agents` observe what the arm says, the others a state vector."""
-    if fixed := sorted(set(config.pixel_agents) & set(task.partners)):
-        raise UsageError(f"pixel_agents names agent {fixed[0]}, which follows a fixed policy and observes nothing")
-    team, owners = {}, dict[tuple, int]()
+def make_team(task: Task, config: RunConfig, head: Callable[[int], ActorCritic]) -> dict[str, Group]:
+    """The agents that learn, by their learner's name. Those under test observe as the arm says, the others a vector."""
+    task.check_learn(config.pixel_agents)
+    alike: dict[Any, list[Group]] = {}
     for agent in (agent for agent in range(task.num_agents) if agent not in task.partners):
-        player = _equip(task, config, agent, observes if agent in config.pixel_agents else None, has_critic)
-        player = replace(player, imitates=imitates and agent in config.pixel_agents)
-        kind = player.network, player.display, str(player.example(Background())) if config.share_parameters else agent
-        team[agent] = replace(player, owner=owners.setdefault(kind, agent))
-    return team
+        own = _alone(task, config, agent, head(agent))
+        kind = (
+            own.network,
+            own.reads,
+            own.past_actions,
+            agent in config.pixel_agents and config.agent.loss,
+            _kind(own),
+        )
+        alike.setdefault(kind if config.share_parameters else agent, []).append(own)
+    groups = (replace(each[0], agents=tuple(own.agents[0] for own in each)) for each in alike.values())
+    return {group.name: _with_display(group, group.display and group.display.form) for group in groups}
 
 
-def make_display(task: Task, agent: int, config: RenderConfig, form: Form) -> Display:
-    """The fastest way to draw the agent's frames for an encoder that would like them in this form."""
-    picture = jax.eval_shape(lambda key: task.picture(task.reset(key), agent), jax.random.key(0))
+def make_display(task: Task, agents: tuple[int, ...], form: Form) -> Display:
+    """The fastest way to draw these agents' frames for an encoder that would like them in this form."""
+    config = task.config.render.narrowed(FrameConfig)
+    picture = _example(lambda state: task.picture(state, agents[0]), task)
     if not isinstance(picture, Scene):
         if getattr(picture, "ndim", 0) != 3 or batch_shape(picture):
-            raise TypeError(
-                f"a task's picture must be a Scene or H W 3 pixels; got {getattr(picture, 'shape', picture)}"
-            )
-        if not config.on_black or config.size != RenderConfig().size:
-            raise UsageError("this task draws its own pixels, so their size and background can't be set")
-        return Display(draw=_OwnPixels(task, agent))
+            got = getattr(picture, "shape", picture)
+            raise TypeError(f"a task's picture must be a Scene or H W 3 pixels; got {got}")
+        if config != FrameConfig():
+            raise UsageError("this task draws its own pixels, so their size, camera and background can't be set")
+        return Display(draw=_OwnPixels(task, agents))
     if form != "patches":
         return Display(form, config.size, make_background(config))
-    if (radii := task.disc_radii(agent)) is None:
+    if (radii := task.disc_radii(agents[0])) is None:
         return Display("grid", config.size)  # the encoder then picks the brightest patches for itself
     return Display(form, config.size, num_patches=most_lit_patches(radii, config.size))
 
@@ -109,22 +149,46 @@ def make_display(task: Task, agent: int, config: RenderConfig, form: Form) -> Di
 @dataclass(frozen=True)
 class _OwnPixels:
     task: Task
-    agent: int
+    agents: tuple[int, ...]
 
-    def __call__(self, state: Any) -> Any:
-        return self.task.picture(state, self.agent)
+    def __call__(self, content: tuple[Any, Array]) -> Any:
+        state, place = content
+        return jax.lax.switch(place, [lambda agent=agent: self.task.picture(state, agent) for agent in self.agents])
 
 
-def _equip(task: Task, config: TrainConfig, agent: int, observes: Observes | None, has_critic: bool) -> Player:
-    heads = ActorCritic(config.policy, task.num_actions(agent), task.continuous, config.precision, has_critic)
-    readout, finds_itself = SlotReadout(config.policy), config.policy.own_actions and observes == "pixels"
-    past = task.action_lag + 1 if finds_itself or (config.policy.past_actions and observes) else 0
+def _alone(task: Task, config: RunConfig, agent: int, head: ActorCritic) -> Group:
+    policy, observes = config.policy, config.agent.observes if agent in config.pixel_agents else None
+    finds_itself = observes == "pixels" and policy.own_actions
+    if finds_itself and task.continuous:
+        raise UsageError("policy.own_actions needs discrete actions")
+    past = task.action_lag + 1 if finds_itself or (observes and policy.past_actions) else 0
+    memory = GRU(policy.width) if policy.memory == "gru" else None
     if observes == "pixels":
-        encoder = make_encoder(config.encoder, config.precision)
-        network = PixelAgent(heads, past, readout, encoder, SelfFinder(heads.num_actions) if finds_itself else None)
-        return Player(task, agent, "pixels", network, make_display(task, agent, config.render, encoder.form))
-    if observes == "state" and config.state_reader == "entities":
-        player = Player(task, agent, "entities", EntityAgent(heads, past, readout))
-        if player.example(Background()) is not None:
-            return player
-    return Player(task, agent, "nothing" if observes == "nothing" else "vector", Agent(heads, past))
+        (encoder := make_encoder(config)).check(task, config.render)
+        finder = SelfFinder(head.num_actions) if finds_itself else None
+        readout = SlotReadout(policy.narrowed(ReadoutConfig))
+        network = Agent(head, memory, readout, encoder, finder, config.ppo.encoder_share)
+        return Group(task, (agent,), "pixels", network, make_display(task, (agent,), encoder.form), past)
+    if observes == "state" and config.state_reader == "entities" and _example(lambda s: task.entities(s, agent), task):
+        network = Agent(head, memory, SlotReadout(policy.narrowed(ReadoutConfig)))
+        return Group(task, (agent,), "entities", network, past_actions=past)
+    return Group(task, (agent,), "nothing" if observes == "nothing" else "vector", Agent(head, memory), None, past)
+
+
+def _with_display(group: Group, form: Any) -> Group:
+    return replace(group, display=make_display(group.task, group.agents, form)) if form and group.agents[1:] else group
+
+
+def _kind(group: Group) -> str:
+    """The shapes of what it observes."""
+    draw = group.display and group.display.draw
+    observe = (lambda state: group.task.picture(state, group.agents[0])) if draw else group.record
+    return str(_example(observe, group.task))
+
+
+def _example(function: Callable[[Any], Any], task: Task) -> Any:
+    return jax.eval_shape(lambda key: function(task.reset(key)), jax.random.key(0))
+
+
+def _stacked(trees: list[Any]) -> Any:
+    return jax.tree.map(lambda *each: jnp.stack(each), *trees)

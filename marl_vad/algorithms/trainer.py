@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -13,30 +13,42 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
-from marl_vad.agents.actor_critic import Policy
-from marl_vad.agents.agent import Agent
+from marl_vad.agents.agent import Agent, Inputs, merged, rows
+from marl_vad.agents.heads import ActorCritic, Policy
 from marl_vad.algorithms.execution import Execution, largest_divisor
-from marl_vad.algorithms.learner import Learner, LearnerState, Terms, agent_params, as_vectors
-from marl_vad.algorithms.rollout import Environments, Episodes, Experience, Rollout
-from marl_vad.algorithms.team import Player, make_team
-from marl_vad.algorithms.weights import Weights, with_weights
-from marl_vad.config.run import RunConfig
-from marl_vad.config.sources import is_source
+from marl_vad.algorithms.experience import Episodes, Experience
+from marl_vad.algorithms.interface import Algorithm
+from marl_vad.algorithms.learner import Learner, LearnerState, Terms, agent_params
+from marl_vad.algorithms.rollout import Environments, Rollout
+from marl_vad.algorithms.settings import PPOConfig
+from marl_vad.algorithms.team import Group, make_team
+from marl_vad.config.agent import PolicyConfig
+from marl_vad.config.run import RunConfig, task_config
+from marl_vad.config.settings import Settings, UsageError
 from marl_vad.config.suite import task_version
-from marl_vad.config.training import PPOConfig
-from marl_vad.config.world import WorldConfig
+from marl_vad.config.world import FrameConfig
+from marl_vad.encoders.interface import Representation
 from marl_vad.losses.interface import Scalar
-from marl_vad.losses.registry import make_loss
+from marl_vad.losses.summed import make_loss
 from marl_vad.rendering.backgrounds import make_background
-from marl_vad.tasks.interface import Task
-from marl_vad.tasks.registry import make_task
+from marl_vad.tasks.interface import make_task
 
 INIT, PLAY, LEARN, EVALUATE, FIRST_EPISODES = range(5)
 """A seed's streams of randomness. Evaluation's is apart from training's, and the same in every arm."""
+
 LIGHT_GROUP = 32
-"""Episodes. With full-size convolutions, a group instead has as few as give one to replay."""
+"""Episodes. With a heavy part, a group instead has as few as give one to encode again."""
 PIECES = {"cpu": {"light": 32, "heavy": 1}, "accelerator": {"light": 4096, "heavy": 16}}
 """The default piece_size, per device."""
+
+
+class Trunks(Settings):
+    """An agent with a critic of its own."""
+
+    settings_table = "policy"
+
+    shared_trunk: bool = False
+    """Actor and critic share their hidden layers."""
 
 
 @struct.dataclass
@@ -45,7 +57,7 @@ class TrainState:
     updates: Int[Array, ""]
     """How many are done. Every key and schedule follows from this and the seed, so a resume is exact."""
     learners: dict[str, LearnerState]
-    """By the name of the agent that owns the parameters."""
+    """By the name of the first agent that uses the parameters."""
     environments: Environments | None = None
     """Where the last rollout stopped, if episodes run on from one to the next."""
     extra: Any = None
@@ -64,6 +76,8 @@ class TrainState:
         def swap(path: tuple, parts: Any) -> Any:
             if not has_encoder(parts) or path[-1] == jax.tree_util.GetAttrKey("optimiser"):
                 return parts
+            if jax.tree.map(np.shape, parts["encoder"]) != jax.tree.map(np.shape, params):
+                raise UsageError("init_from has another encoder: give this run the same kind and widths")
             return parts | {"encoder": jax.tree.map(jnp.array, params)}
 
         return jax.tree.map_with_path(swap, self, is_leaf=has_encoder)
@@ -73,44 +87,36 @@ def stream(seed: Array | int, purpose: int) -> PRNGKeyArray:
     return jax.random.fold_in(jax.random.key(seed), purpose)
 
 
-def side_of(task: Task, learner: Learner, sides: Sequence[Experience], agent: int) -> Experience:
-    if not learner.is_privileged:
-        return sides[agent]
-    width = max(map(task.num_actions, range(task.num_agents)))
-    vectors = (as_vectors(side.actions, width, task.continuous) for side in sides)
-    padded = [jnp.pad(own, ((0, 0), (0, 0), (0, width - own.shape[-1]))) for own in vectors]
-    return replace(sides[agent], others_actions=jnp.delete(jnp.stack(padded, 2), agent, 2))
-
-
-class Trainer:
+class Trainer(Algorithm):
     """An `Algorithm` over any task, encoder and loss. A subclass writes `learn`, and all its methods are pure."""
+
+    ppo: PPOConfig = PPOConfig()
+    trunks: Trunks = Trunks()
 
     has_critic: ClassVar[bool] = True
     """Whether each agent's network gives a value beside its policy."""
     uses_states: ClassVar[bool] = False
     """Whether `learn` reads `episodes.states`. A pixel agent's actor must never be given them."""
+    head_kind: ClassVar[type[ActorCritic]] = ActorCritic
 
     def __init__(self, config: RunConfig, execution: Execution = Execution()) -> None:  # noqa: B008
-        self.config, self.execution = config, execution
-        self.task = self.world = make_task(config.part(WorldConfig))
-        self.loss = make_loss(config)
-        reads_value = self.loss is not None and self.loss.uses_policy
-        self.team = make_team(
-            self.task, config, config.agent.observes, self.has_critic or reads_value, config.agent.imitates
-        )
+        super().__init__(config)
+        self.execution, self.task, self.loss = execution, make_task(task_config(config.model_dump())), make_loss(config)
+        self.team = make_team(self.task, config, self.head)
         self.restarts = self.task.ends_early or config.rollout_steps != config.episode_length
-        self.learners = {player.learner: self._learner(self.team[player.owner]) for player in self.team.values()}
-
-        team, background = tuple(self.team.values()), make_background(config.render)
+        encoders = [group.network.encoder for group in self.team.values() if group.network.encoder]
+        self._heavy = any(part.heavy for part in [*encoders, self.loss] if part)
+        self._convolves = self._heavy or any(encoder.convolves for encoder in encoders)
+        self.learners = {name: self._learner(group) for name, group in self.team.items()}
+        scripted = tuple(range(self.task.num_agents)) if config.agent.scripted else self.task.partners
+        team, background = tuple(self.team.values()), make_background(config.render.narrowed(FrameConfig))
         self.rollout = Rollout(
-            self.task, team, background, config.rollout_steps, self.restarts, self.behaviour, config.agent.scripted
+            self.task, team, background, config.rollout_steps, self.restarts, self.behaviour, scripted
         )
         self._whole_episodes = replace(self.rollout, steps=config.episode_length, restarts=self.task.ends_early)
-        heavy = config.sees_pixels and self._is_heavy()
         # Acting keeps no activations, so a piece holds as many frames as a piece of whole episodes does.
-        self.play_size = largest_divisor(
-            config.num_envs, self._piece_size(heavy) * (config.rollout_steps if heavy else 1)
-        )
+        most = self._piece_size(self._heavy) * (config.rollout_steps if self._heavy else 1)
+        self.play_size = largest_divisor(config.num_envs, most)
 
     def learn(
         self, state: TrainState, episodes: Episodes, keys: dict[str, PRNGKeyArray], progress: Scalar
@@ -118,29 +124,44 @@ class Trainer:
         """The state after learning from one rollout, and scalars to log. `keys` has one for each learner."""
         raise NotImplementedError(f"{type(self).__name__} needs the method learn")
 
+    def head(self, agent: int) -> ActorCritic:
+        """The last layers of this agent's network."""
+        task, policy = self.task, self.config.policy
+        has_critic = self.has_critic or (self.loss is not None and self.loss.uses_policy)
+        sizes = policy.narrowed(PolicyConfig), task.num_actions(agent), task.continuous, self.config.precision
+        return self.head_kind(*sizes, has_critic, getattr(policy, "shared_trunk", False))
+
     @staticmethod
     def behaviour(policy: Policy, exploration: Scalar) -> Policy:
-        """The distribution to act by."""
+        """The distribution to act by. Whatever it says, no action is taken that the task has ruled out."""
         return policy
 
     def exploration(self, progress: Scalar) -> Scalar | float:
         """What `behaviour` is given in training. In evaluation it is given 0."""
         return 0.0
 
+    @property
+    def learning_rate(self) -> float:
+        return self.ppo.learning_rate
+
     def init(self, seed: UInt32[ArrayLike, ""]) -> TrainState:
         seed = jnp.asarray(seed, jnp.uint32)
-        keys = self._keys(_learner_keys(seed, INIT, None, self._key_count()))
-        learners = {name: learner.init(keys[name], self.blank(name)) for name, learner in self.learners.items()}
+        keys = self._keys(seed, INIT, None)
+        params = {name: own.init_agent(keys[name], self._example(name)) for name, own in self.learners.items()}
+        acting, learners = {name: agent_params(params[name]) for name in self.team}, {}
+        for name, learner in self.learners.items():
+            example = learner.loss and self.experience(self.blank(acting, learner.loss.clip_episodes or 1), name)
+            learners[name] = learner.init(keys[name], params[name], example)
         state = TrainState(seed, jnp.zeros((), jnp.int32), learners)
         if not self.restarts:
             return state
-        start = functools.partial(_start, self.rollout, self.acting(state), seed)
+        start = functools.partial(_start, self.rollout, acting, seed)
         return replace(state, environments=self._in_pieces(lambda n, _: ((), start(n)), self.config.num_envs, None)[1])
 
     def update(self, state: TrainState) -> tuple[TrainState, Terms]:
         """Play a rollout in every environment, then learn from it."""
         progress, updates = _tick(state.updates, self.config.num_updates)
-        how = self.rollout, PLAY, state.updates, jnp.float32(self.exploration(progress))
+        how = self.rollout, PLAY, state.updates, jnp.float32(self.exploration(progress)), progress
 
         def piece(numbers: Array, start: Environments | None) -> tuple:
             episodes, stopped, _ = self._play(state, *how, numbers, start)
@@ -148,7 +169,7 @@ class Trainer:
             return kept, (stopped.last_earned, stopped if self.restarts else None)
 
         episodes, (returns, stopped) = self._in_pieces(piece, self.config.num_envs, state.environments)
-        keys = self._keys(_learner_keys(state.seed, LEARN, state.updates, self._key_count()))
+        keys = self._keys(state.seed, LEARN, state.updates)
         state, terms = self.learn(replace(state, environments=stopped), episodes, keys, progress)
         return replace(state, updates=updates), terms | {"return_mean": returns.mean()}
 
@@ -163,13 +184,41 @@ class Trainer:
         return self._evaluated(state, numbers)[0]
 
     def experience(self, episodes: Episodes, name: str) -> Experience:
-        """A learner's experience: that of every agent that uses its parameters, side by side."""
-        own = [self.side(episodes, agent) for agent, player in self.team.items() if player.learner == name]
-        return own[0] if len(own) == 1 else _concatenate(own, axis=1)
+        """A learner's `T+1 B` rows: those of every agent that uses its parameters, side by side."""
+        return _side_by_side(episodes.sides[name])
 
     def side(self, episodes: Episodes, agent: int) -> Experience:
-        """One agent's experience, with the others' actions only if its loss is privileged."""
-        return side_of(self.task, self.learners[self.team[agent].learner], episodes.experience, agent)
+        """One agent's `T+1 B` rows."""
+        group = self.group_of(agent)
+        return rows(episodes.sides[group.name], np.s_[:, :, group.agents.index(agent)])
+
+    def group_of(self, agent: int) -> Group:
+        return next(group for group in self.team.values() if agent in group.agents)
+
+    def new_learner(self, head: Any) -> Learner:
+        """One that reads the task's global state, such as a central critic. It learns from `episodes.central(task)`."""
+        sizes = self.restarts, self._piece_size(False), self.execution
+        return Learner(Agent(head), self.config.ppo, self.learning_rate, *sizes)
+
+    def compiled(self, function: Callable, learners: Any) -> Callable:
+        """`function`, whose first argument is a constant, compiled as a whole if that is faster for these learners.
+
+        On a CPU, a convolution's gradient is up to 20 times slower inside a compiled loop. `scan` then loops in Python.
+        """
+        each = learners.values() if isinstance(learners, dict) else [learners]
+        on_cpu = jax.default_backend() == "cpu" and not self.execution.fused
+        return function if on_cpu and self._convolves and any(own.display for own in each) else _jitted(function)
+
+    def acting(self, state: TrainState) -> dict[str, Any]:
+        """The parameters that a rollout needs, by learner."""
+        return {name: agent_params(state.learners[name].params) for name in self.team}
+
+    def blank(self, acting: dict[str, Any], count: int) -> Episodes:
+        """Zeros in the shapes of so many environments' rollouts."""
+        seed, turn, number = jnp.uint32(0), jnp.int32(0), jnp.float32(0)
+        play = functools.partial(_play, self.rollout, self.execution, self._privileged)
+        shapes = jax.eval_shape(play, acting, seed, PLAY, turn, number, number, self._numbers(1)[0], None)[0]
+        return jax.tree.map(lambda x: np.zeros((x.shape[0], count, *x.shape[2:]), x.dtype), shapes)
 
     @property
     def facts(self) -> dict[str, Any]:
@@ -177,115 +226,100 @@ class Trainer:
         facts: dict[str, Any] = {} if self.task.cooperative else {"cooperative": False}
         if version := task_version(self.config.task):
             facts["task_version"] = version
-        return facts | ({"privileged": True} if any(own.is_privileged for own in self.learners.values()) else {})
+        return facts | ({"privileged": True} if self._privileged else {})
 
     @property
     def piece_size(self) -> int:
         """Episodes in a piece of the costliest learner. A lower `piece_size` setting saves memory."""
         return min(self.config.num_envs, *(learner.piece_size for learner in self.learners.values()))
 
-    @property
-    def weights(self) -> dict[str, Weights]:
-        return {name: learner.split[1] for name, learner in self.learners.items()}
-
-    def with_weights(self, weights: dict[str, Weights]) -> Self:
-        """A copy with these weights and rates, which may be traced."""
+    def with_learners(self, learners: dict[str, Learner]) -> Self:
+        """A copy with these, whose weights and rates may be traced."""
         other = copy.copy(self)
-        other.learners = {name: with_weights(learner, weights[name]) for name, learner in self.learners.items()}
+        other.learners = {name: learners[name] for name in self.learners}
         return other
 
-    def learner_settings(self) -> PPOConfig:
-        """What the learners take their rates and their encoder's settings from."""
-        return self.config.ppo
+    @functools.cached_property
+    def _privileged(self) -> tuple[tuple[str, bool], ...]:
+        """The learners that are given the others' actions, and whether their views too."""
+        losses = ((name, learner.loss) for name, learner in self.learners.items())
+        return tuple((name, loss.uses_others_views) for name, loss in losses if loss and loss.uses_others_actions)
 
-    def new_learner(self, network: Agent) -> Learner:
-        """One without an encoder, such as a central critic."""
-        sizes = {"piece_size": self._piece_size(False), "execution": self.execution}
-        return Learner(network, self.learner_settings(), restarts=self.restarts, **sizes)  # type: ignore[arg-type]
+    def _learner(self, group: Group) -> Learner:
+        plain = replace(self.new_learner(None), network=group.network, action_lag=self.task.action_lag)
+        plain = replace(plain, loss=self.loss) if group.agents[0] in self.config.pixel_agents else plain
+        if group.display is None:
+            return plain
+        size = math.ceil(1 / group.network.encoder_share) if self._heavy else LIGHT_GROUP
+        return replace(plain, display=group.display, group_size=size, piece_size=self._piece_size(self._heavy))
 
-    def _learner(self, player: Player) -> Learner:
-        settings, plain = self.learner_settings(), self.new_learner(player.network)
-        if player.display is None:
-            return replace(plain, imitation=self.config.imitation) if player.imitates else plain
-        heavy = self._is_heavy()
-        convolves = heavy or is_source(self.config.encoder.kind)
-        return replace(
-            plain,
-            display=player.display,
-            loss=self.loss,
-            action_lag=self.task.action_lag,
-            group_size=math.ceil(1 / settings.encoder_share) if heavy else LIGHT_GROUP,
-            piece_size=self._piece_size(heavy),
-            loop_on_host=convolves and jax.default_backend() == "cpu" and not self.execution.fused,
-        )
+    def _example(self, name: str) -> Inputs:
+        """Zeros in the shapes of a learner's inputs, for one environment."""
 
-    def _is_heavy(self) -> bool:
-        return (self.config.encoder.is_slot_encoder and self.config.encoder.cnn == "savi") or self.config.decodes_images
+        def first(keys: PRNGKeyArray) -> Inputs:
+            envs = self.rollout.reset(keys)
+            if name in self.team:
+                return self.rollout.observe(self.team[name], envs)[1]
+            return Inputs(Representation(jax.vmap(self.task.global_state)(envs.states)[None]))
+
+        shapes = jax.eval_shape(first, jax.ShapeDtypeStruct((1,), jax.eval_shape(jax.random.key, 0).dtype))
+        return jax.tree.map(lambda x: np.zeros(x.shape, x.dtype), shapes)
 
     def _piece_size(self, heavy: bool) -> int:
         usual = PIECES["cpu" if jax.default_backend() == "cpu" else "accelerator"]["heavy" if heavy else "light"]
         return self.config.piece_size or usual * self.execution.devices
 
-    def _key_count(self) -> int:
-        return self.task.num_agents + len(self.learners.keys() - {player.learner for player in self.team.values()})
-
-    def _keys(self, keys: list[PRNGKeyArray]) -> dict[str, PRNGKeyArray]:
+    def _keys(self, seed: Array, purpose: int, turn: Array | None) -> dict[str, PRNGKeyArray]:
         """An agent's learner gets the key of its number, and any other learner a later one."""
-        places, later = {p.learner: p.owner for p in self.team.values()}, iter(keys[self.task.num_agents :])
-        return {name: keys[places[name]] if name in places else next(later) for name in self.learners}
-
-    def blank(self, name: str) -> Experience:
-        """Experience of a learner's shapes, to make its parameters from."""
-        player, loss = next(p for p in self.team.values() if p.learner == name), self.learners[name].loss
-        shape = (self.config.rollout_steps + 1, (loss and loss.clip_episodes) or 1)
-        records = jax.tree.map(lambda x: jnp.zeros(shape + x.shape, x.dtype), player.example(self.rollout.background))
-        counts, flags = map(self.task.num_actions, range(self.task.num_agents)), jnp.zeros(shape, bool)
-        actions = [jnp.zeros((*shape, n)) if self.task.continuous else jnp.zeros(shape, int) for n in counts]
-        sides = tuple(Experience(own, jnp.zeros(shape)[1:], flags, flags, flags, records) for own in actions)
-        return self.side(Episodes(sides, None, None, sides[0].rewards), player.agent)
-
-    def acting(self, state: TrainState) -> dict[str, Any]:
-        """The parameters that a rollout needs, by learner."""
-        return {player.learner: agent_params(state.learners[player.learner].params) for player in self.team.values()}
+        others = [name for name in self.learners if name not in self.team]
+        places = {name: group.agents[0] for name, group in self.team.items()}
+        places |= {name: self.task.num_agents + place for place, name in enumerate(others)}
+        keys = _learner_keys(seed, purpose, turn, self.task.num_agents + len(others))
+        return {name: keys[place] for name, place in places.items()}
 
     def _evaluated(self, state: TrainState, numbers: Array) -> tuple[Episodes, Environments, dict[str, Array]]:
-        return self._play(state, self._whole_episodes, EVALUATE, jnp.int32(0), jnp.float32(0), numbers, None)
+        return self._play(state, self._whole_episodes, EVALUATE, jnp.int32(0), *[jnp.float32(0)] * 2, numbers, None)
 
     def _play(self, state: TrainState, rollout: Rollout, *arguments: Any) -> Any:
-        return _play(rollout, self.execution, self.acting(state), state.seed, *arguments)
+        return _play(rollout, self.execution, self._privileged, self.acting(state), state.seed, *arguments)
+
+    def _numbers(self, count: int) -> Int[np.ndarray, "pieces size"]:
+        return np.arange(-(-count // self.play_size) * self.play_size, dtype=np.int32).reshape(-1, self.play_size)
 
     def _in_pieces(self, piece: Callable[[Any, Any], tuple], count: int, inputs: Any) -> tuple[Any, Any]:
         """`piece(numbers, inputs)` for at least `count` environments, in pieces of one size, which share their code.
 
         It returns arrays with B as their second axis, and arrays with B first, as the inputs have it.
         """
-        numbers = np.arange(0, -(-count // self.play_size) * self.play_size, dtype=np.int32).reshape(-1, self.play_size)
-        if len(numbers) == 1:
+        if len(numbers := self._numbers(count)) == 1:
             return piece(numbers[0], inputs)
         inputs = jax.tree.map(lambda x: x.reshape(*numbers.shape, *x.shape[1:]), inputs)
         if self.execution.fused:
             second, first = jax.lax.map(lambda row: piece(*row), (numbers, inputs))
-            second = jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1).reshape(x.shape[1], -1, *x.shape[3:]), second)
-            return second, jax.tree.map(lambda x: x.reshape(-1, *x.shape[2:]), first)
-        rows = (piece(own, jax.tree.map(lambda x: x[place], inputs)) for place, own in enumerate(numbers))  # noqa: B023
-        second, first = zip(*rows, strict=True)
+            return merged(jax.tree.map(lambda x: jnp.moveaxis(x, 0, 1), second), 2), merged(first, 2, 0)
+        second, first = zip(*(piece(own, rows(inputs, place)) for place, own in enumerate(numbers)), strict=True)
         return _concatenate(second, axis=1), _concatenate(first, axis=0)
 
 
-@functools.partial(jax.jit, static_argnums=(0, 1))
+@functools.partial(jax.jit, static_argnums=(0, 1, 2))
 def _play(
     rollout: Rollout,
     execution: Execution,
+    privileged: tuple[tuple[str, bool], ...],
     params: dict[str, Any],
     seed: Array,
     purpose: int,
     turn: Array,
     exploration: Array,
+    progress: Array,
     numbers: Array,
     start: Environments | None,
 ) -> tuple[Episodes, Environments, dict[str, Array]]:
     key = jax.random.fold_in(stream(seed, purpose), turn)
-    episodes, stopped = rollout.play(params, key, execution.spread(numbers, axis=0), exploration, start)
+    episodes, stopped = rollout.play(params, key, execution.spread(numbers, axis=0), exploration, progress, start)
+    for group in rollout.team:
+        if (views := dict(privileged).get(group.name)) is not None:
+            episodes.sides[group.name] = replace(episodes.sides[group.name], **group.others(episodes, views))
     return episodes, stopped, rollout.score(episodes)
 
 
@@ -309,3 +343,13 @@ def _tick(updates: Array, num_updates: int) -> tuple[Scalar, Array]:
 @functools.partial(jax.jit, static_argnames="axis")
 def _concatenate(trees: Any, axis: int) -> Any:
     return jax.tree.map(lambda *parts: jnp.concatenate(parts, axis), *trees)
+
+
+@jax.jit
+def _side_by_side(side: Experience) -> Experience:
+    return merged(side, 2)
+
+
+@functools.cache
+def _jitted(function: Callable) -> Callable:
+    return jax.jit(function, static_argnums=0)

@@ -38,10 +38,10 @@ def _map_weights(part: Any, change: Callable[[str, Any], Any], path: str) -> Any
     if not hasattr(part, "traced_fields"):
         return part
     names = type(part).model_fields if isinstance(part, Settings) else [f.name for f in dataclasses.fields(part)]
-    changes = {}
+    changes, traced = {}, {name for base in type(part).__mro__ for name in vars(base).get("traced_fields", ())}
     for name in (name for name in names if name != "parent"):
         value = getattr(part, name)
-        is_weight = name in part.traced_fields and not is_zero(value)
+        is_weight = name in traced and not is_zero(value)
         changes[name] = change(path + name, value) if is_weight else _map_weights(value, change, f"{path}{name}.")
     if isinstance(part, Settings):
         return part.model_copy(update=changes)

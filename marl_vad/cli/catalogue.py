@@ -1,56 +1,101 @@
-"""`marl-vad list`."""
+"""What the parts say of themselves, for `marl-vad list` and `--help`."""
 
+import ast
+import inspect
+import itertools
+import textwrap
+from contextlib import suppress
+from pathlib import Path
+
+from pydantic import Field, create_model
+
+from marl_vad.config.agent import LossTraining, PolicyConfig
+from marl_vad.config.fields import groups_of, plain_group
+from marl_vad.config.parts import ALGORITHMS, ENCODERS, LOSSES, TASKS, Role
+from marl_vad.config.run import OBSERVING, RunConfig
+from marl_vad.config.settings import Settings, UsageError
 from marl_vad.config.shipped import published_studies
-from marl_vad.config.suite import TASKS
+from marl_vad.config.sources import is_source, locate_part
+from marl_vad.config.world import FrameConfig
 
-CATALOGUE = {
-    "Tasks (--task), or your own as file.py:Class": {name: task.summary for name, task in TASKS.items()},
-    "Games (--env), in which every agent learns": {
-        "simple_spread": "the default; JaxMARL's other MPE scenarios go by their names too",
-        "overcooked": "JaxMARL's Overcooked, in its cramped room",
-    },
-    "Encoders (--encoder.kind), or your own as file.py:Class": {
-        "light": "slots that track the lit patches of a frame on black; the fastest",
-        "plain": "slots with no position built in, on the lit patches",
-        "slots": "a CNN over every pixel, from random weights, then slots that track; any background",
-        "cnn": "a Nature-style CNN, with one frame of memory",
-        "keypoints": "a CNN and spatial softmaxes",
-        "thesis": "SAVi's CNN, GRU slots and a broadcast decoder, at the thesis's size; for a GPU",
-    },
-    "Arms (--arms), a sum such as vad+recon, or your own loss as file.py:Class": {
-        "state": "reads the true state",
-        "blind": "observes nothing",
-        "pixel": "sees frames, with no auxiliary loss",
-        "cnn": "pixel, on the cnn encoder",
-        "keypoints": "pixel, on the keypoints encoder",
-        "vad": "adds L_VAD",
-        "vad-self": "adds L_VAD, with its latent actions tied to the agent's own",
-        "recon": "adds the reconstruction of this frame",
-        "savi": "adds the prediction of the next frame",
-        "spr": "adds self-predictive representations",
-        "inverse": "adds an inverse model of the agent's own actions",
-        "curl": "adds contrastive learning between shifted frames",
-        "drq": "holds the policy and the value unchanged under shifts of the frame",
-        "reward": "adds the prediction of the reward",
-        "vad-mirror": "infers the others' actions and goals, by the model that explains its own moves, and copies them",
-        "bco": "labels the others' moves by an inverse model of its own actions, and copies them",
-        **{f"{loss}-keypoints": f"{loss}, on the keypoints encoder" for loss in ("spr", "curl", "drq")},
-        "state-imitator": "reads the true state, and copies the others' true actions: privileged",
-        "expert": "follows the task's scripted expert, and learns nothing",
-    },
-    "Algorithms (--algorithm), or your own as file.py:Class": {
-        "ippo": "independent PPO",
-        "mappo": "PPO with a central critic that sees state",
-        "vdn": "Q-learning on the sum of the agents' values",
-    },
+TITLES = {
+    TASKS: "Tasks (--task), or your own as file.py:Class",
+    ENCODERS: "Encoders (--encoder.kind), or your own as file.py:Class",
+    LOSSES: "Losses (--arms): alone, as LOSS-ENCODER, in a sum such as vad+recon, or your own as file.py:Class",
+    ALGORITHMS: "Algorithms (--algorithm), or your own as file.py:Class",
+}
+NAMED_BY = {"--task": TASKS, "--encoder.kind": ENCODERS, "--algorithm": ALGORITHMS, "--arm": LOSSES, "--arms": LOSSES}
+OTHER_ARMS = {
+    "state": "reads the true state",
+    "blind": "observes nothing",
+    "pixel": "sees frames, with no auxiliary loss; an encoder's name is this arm on that encoder",
+    "state-imitator": "reads the true state, and copies the others' true actions: privileged",
+    "expert": "follows the task's scripted expert, and learns nothing",
 }
 
 
+class Game(Settings):
+    """A game in which every agent learns."""
+
+    env: str | None = None
+    """In place of --task: overcooked, or an MPE scenario such as simple_tag or MPE_simple_tag_v3."""
+
+
 def catalogue() -> str:
-    """A line for each. A study's is the comment that its file begins with."""
+    """A line for each: the first of a part's docstring, or the comment that a study's file begins with."""
+    sections = {
+        title: {alias: f"stands for {name}" for alias, name in role.aliases.items()}
+        | {name: inspect.cleandoc(role.load(name).__doc__).splitlines()[0] for name in role.built_in}
+        for role, title in TITLES.items()
+    }
     studies = {name: path.read_text("utf-8").splitlines()[0].lstrip("# ") for name, path in published_studies().items()}
-    sections = CATALOGUE | {"Published studies (--config)": studies}
+    sections |= {"Other arms (--arms)": OTHER_ARMS, "Published studies (--config)": studies}
     return "\n\n".join(
-        "\n".join([title, *(f"  {name:<18}{summary}" for name, summary in entries.items())])
+        "\n".join([title, *(f"  {name:<25}{summary}" for name, summary in entries.items())])
         for title, entries in sections.items()
     )
+
+
+def settings_groups(line: list[str]) -> list[type[Settings]]:
+    """Those of every run and of the built-in parts, and those of any part of the user's that the line names."""
+    parts, role = [(own, name) for own in TITLES for name in own.built_in], None
+    for word in line:
+        role = NAMED_BY.get(word) if word.startswith("-") else role
+        parts += [(role, locate_part(word.rpartition("=")[2], Path()))] if role and is_source(word) else []
+    groups = [RunConfig, Game, FrameConfig, PolicyConfig, LossTraining, *itertools.chain(*OBSERVING.values())]
+    for role, name in parts:
+        with suppress(UsageError):
+            kind = role.load(name)
+            groups += [
+                _described(kind, role) if own is plain_group(kind, role) else own for own in groups_of(kind, role)
+            ]
+    shown: set[tuple[str, str]] = set()
+    return [new for group in groups if (new := _without(group, shown)).model_fields]
+
+
+def _without(group: type[Settings], shown: set[tuple[str, str]]) -> type[Settings]:
+    """The group with only the fields that no earlier one has shown."""
+    fields = {n: (f.annotation, f) for n, f in group.model_fields.items() if (group.settings_table, n) not in shown}
+    shown |= {(group.settings_table, name) for name in fields}
+    return _like(group, fields)
+
+
+def _described(kind: type, role: Role) -> type[Settings]:
+    """Its plain fields, each with the string under its line."""
+    said = {}
+    for base in reversed(kind.__mro__):
+        with suppress(OSError, TypeError, SyntaxError):  # it has no source
+            body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
+            for above, below in itertools.pairwise(body):
+                if isinstance(above, ast.AnnAssign) and isinstance(below, ast.Expr):
+                    said[ast.unparse(above.target)] = ast.literal_eval(below.value)
+    group = plain_group(kind, role)
+    return _like(
+        group, {n: (f.annotation, Field(f.default, description=said.get(n))) for n, f in group.model_fields.items()}
+    )
+
+
+def _like(group: type[Settings], fields: dict) -> type[Settings]:
+    other = create_model(group.__name__, __base__=Settings, __doc__=group.__doc__, **fields)
+    other.settings_table = group.settings_table
+    return other

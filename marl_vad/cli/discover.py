@@ -9,10 +9,10 @@ from typing import Any
 
 from marl_vad.cli.flags import add_flags, given
 from marl_vad.cli.train import show_failures
-from marl_vad.config.discovery import MODELS, PRESETS, DiscoveryConfig, load_discovery
-from marl_vad.config.layers import merge
-from marl_vad.config.study import Study, validate
-from marl_vad.config.video_worlds import CATALOGUE
+from marl_vad.config.settings import merge, validate
+from marl_vad.config.study import Study
+from marl_vad.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
+from marl_vad.discovery.worlds.catalogue import CATALOGUE
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import RunFolder
 

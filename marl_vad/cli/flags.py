@@ -2,26 +2,40 @@
 
 import argparse
 import contextlib
+import re
 import sys
-from collections.abc import Collection
+from collections.abc import Callable, Collection
 from typing import Any, Literal, NoReturn, get_args, get_origin
 
 from pydantic import BaseModel
 
-from marl_vad.config.layers import Table, nest
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import Settings, Table, UsageError, as_group, nest
+
+TRUTH = {"true": True, "false": False}
+NOT_FLAGS = ("arm", "seed", "observes", "loss", "scripted", "images_digest")
 
 
 class Parser(argparse.ArgumentParser):
     """Reports a mistake in one line, as every other usage error is."""
 
+    run_settings: Callable[[list[str]], list[type[Settings]]] | None = None
+    """With this, any other flag is a setting of a run, which its parts check. It gives their groups, for `--help`."""
+
     def __init__(self, **options: Any) -> None:
-        super().__init__(allow_abbrev=False, **options)
+        super().__init__(allow_abbrev=False, conflict_handler="resolve", **options)
 
     def parse_known_args(self, args: Any = None, namespace: Any = None) -> Any:  # type: ignore[override]
-        return super().parse_known_args(
-            [self._respelled(word) for word in (sys.argv[1:] if args is None else args)], namespace
-        )
+        line = [self._respelled(word) for word in (sys.argv[1:] if args is None else args)]
+        if self.run_settings is None:
+            return super().parse_known_args(line, namespace)
+        for group in self.run_settings(line) if {"-h", "--help"} & set(line) else ():
+            prefix = group.settings_table and f"{group.settings_table}."
+            add_flags(self, group, (group.__doc__ or "").partition("\n")[0], "run", NOT_FLAGS, prefix)
+        arguments, rest = super().parse_known_args(line, namespace)
+        if rest and not rest[0].startswith("--"):
+            return arguments, rest
+        vars(arguments).update({f"run.{name}": value for name, value in _settings(rest).items()})
+        return arguments, []
 
     def _respelled(self, word: str) -> str:
         """Flags as a wandb sweep writes them: `--ppo.entropy_weight=0.02`, and `--ppo.anneal=False`."""
@@ -46,13 +60,13 @@ def add_flags(
     prefix: str = "",
 ) -> None:
     """A flag per field, `--ppo.learning-rate` for a nested one. Flags that aren't given leave no value."""
-    group = parser.add_argument_group(title)
+    group = parser.add_argument_group(title.rstrip("."))
     for name, field in model.model_fields.items():
         kind = field.annotation
-        if name in skip or get_origin(kind) is dict:  # options for a user's class are written in a study file
+        if name in skip:
             continue
-        if isinstance(kind, type) and issubclass(kind, BaseModel):
-            add_flags(parser, kind, (kind.__doc__ or name).splitlines()[0], namespace, skip, f"{prefix}{name}.")
+        if inner := as_group(kind):
+            add_flags(parser, inner, (inner.__doc__ or name).splitlines()[0], namespace, skip, f"{prefix}{name}.")
             continue
         options: dict[str, Any] = {"type": _value, "metavar": "X"}
         if kind is bool:
@@ -81,9 +95,29 @@ def given(arguments: argparse.Namespace, namespace: str) -> Table:
     )
 
 
+def _settings(words: list[str]) -> Table:
+    """By dotted name: `--a.b-c 1`, `--a.b_c=1` as a wandb sweep writes it, `--a 1 2`, `--a` and `--no-a`."""
+    values: dict[str, list[str]] = {}
+    for word in words:
+        if word.startswith("--"):
+            flag, equals, value = word[2:].partition("=")
+            own = values[flag.replace("-", "_")] = [value] * bool(equals)
+        else:
+            own.append(word)
+    settings: Table = {}
+    for name, texts in values.items():
+        read = [TRUTH.get(text.lower(), text) if text.isalpha() else _value(text) for text in texts]
+        settings |= (
+            {name.removeprefix("no_"): not name.startswith("no_")}
+            if not read
+            else {name: read if read[1:] else read[0]}
+        )
+    return settings
+
+
 def _value(text: str) -> int | float | str:
     """A number if it reads as one, 1e6 included. Anything else is for the config class to refuse."""
-    for kind in (int, float):
+    for kind in (int, float) if text == text.strip() and not re.match(r"0[0-9]|.*_", text) else ():  # 007 is a name
         with contextlib.suppress(ValueError):
             return kind(text)
     return text

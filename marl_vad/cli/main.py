@@ -14,13 +14,11 @@ from marl_vad.cli.catalogue import catalogue
 from marl_vad.cli.flags import Parser
 from marl_vad.cli.outs import hinting, run_of
 from marl_vad.cli.train import add_study_flags, show_report, train
-from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.files import check_writable
 from marl_vad.config.run import RunConfig
-from marl_vad.config.scenarios import check_frames_serve
 from marl_vad.config.settings import UsageError
+from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.launch.job import LaunchConfig
-from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.folder import DamagedRun, RunFolder
 from marl_vad.storage.integrity import check_folder
 from marl_vad.storage.published import shipped_agent
@@ -82,6 +80,8 @@ def make_parser() -> Parser:
     watch.add_argument("--out", type=Path, metavar="FILE.gif", help="[episode.gif in RUN, or TASK.gif]")
     watch.add_argument("--episode", type=int, default=0, metavar="N", help="which evaluation episode [0]")
 
+    watch.add_argument("--agent", type=int, metavar="N", help="whose view, of the agents under test [the first]")
+
     discover.add_commands(add)
 
     observe = add("observer", "a Bayesian observer's verdicts on whether an agent is a cop or a robber", _observe)
@@ -125,6 +125,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _playable(run: Path) -> RunConfig:
     """Playing needs only the checkpoint, so damage to the logs is said and doesn't stop it."""
+    os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
     config = RunFolder(run).playable(RunConfig)
     try:
         check_folder(RunFolder(run))
@@ -140,14 +141,11 @@ def _observe(arguments: argparse.Namespace) -> None:
 
 
 def _evaluate(arguments: argparse.Namespace) -> None:
-    config = _playable(path := shipped_agent(arguments.run) or arguments.run)
-    if arguments.diagnose:
-        check_files(config, RunFolder(path).record(), but=("init_from",))
-    os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
+    _playable(path := shipped_agent(arguments.run) or arguments.run)
     from marl_vad.reporting.diagnose import diagnose
     from marl_vad.storage.trained import TrainedRun
 
-    run = TrainedRun(path, arguments.num_agents)
+    run = TrainedRun(path, arguments.num_agents, with_loss=arguments.diagnose)
     print(json.dumps(run.scores() | (diagnose(run) if arguments.diagnose else {}), indent=2))
 
 
@@ -160,10 +158,8 @@ def _watch(arguments: argparse.Namespace) -> None:
     if not 0 <= arguments.episode < config.eval_episodes:
         raise UsageError(f"--episode must be from 0 to {config.eval_episodes - 1}")
     check_writable(out.parent)
-    check_frames_serve(config.env, config.agent_count, config.pixel_agents[0])
-    os.environ.update(LaunchConfig().environment())
     from marl_vad.reporting.watch import write_gif
     from marl_vad.storage.trained import TrainedRun
 
-    write_gif(TrainedRun(path, arguments.num_agents), out, arguments.episode)
+    write_gif(TrainedRun(path, arguments.num_agents), out, arguments.episode, arguments.agent)
     print(f"Wrote {out}")

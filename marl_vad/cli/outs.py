@@ -5,7 +5,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marl_vad.cli.flags import Parser
-from marl_vad.config.run import Run
+from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.config.sources import class_name
 from marl_vad.storage.folder import RunFolder
@@ -16,7 +16,8 @@ TRAINING = ("train", "compare", "bench", "tune", "reproduce", "discover", "ratio
 
 
 def usual_out(algorithm: str | None, task: str | None, config: Path | None, preset: str | None) -> Path:
-    parts = [class_name(part) for part in (algorithm, task) if part not in (None, Run().algorithm)]
+    usual = [RunConfig.model_fields[name].default for name in ("algorithm", "task")]
+    parts = [class_name(part) for part in (algorithm, task) if part not in (None, *usual)]
     return Path("runs", "-".join([*parts, config.stem if config else preset or "quick"]))
 
 

@@ -9,9 +9,9 @@ from pathlib import Path
 from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.train import show_failures
 from marl_vad.config.entries import Suite, load_suite
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import UsageError, validate
 from marl_vad.config.shipped import published_studies
-from marl_vad.config.study import load_study, validate
+from marl_vad.config.study import load_study
 from marl_vad.config.suite import EXPERT, FIRST_TUNING_SEED, FLOOR, SEEDS, TASKS, TRIALS
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.forecast import forecast

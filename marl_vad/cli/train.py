@@ -6,25 +6,25 @@ import sys
 from pathlib import Path
 from typing import Any
 
-from marl_vad.cli.flags import add_flags, given
+from marl_vad.cli.catalogue import settings_groups
+from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.outs import hinting, own_folder, usual_out
-from marl_vad.config.run import ARMS, RunConfig
-from marl_vad.config.settings import UsageError
-from marl_vad.config.study import PRESETS, load_study, validate
+from marl_vad.config.arms import ARM_NAMES
+from marl_vad.config.settings import UsageError, validate
+from marl_vad.config.study import PRESETS, load_study
 from marl_vad.launch.dispatch import train_study
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.wandb_sweep import logging_trial, trial_folder
 
 
-def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool) -> None:
-    parser.epilog = "Flags override --config, which overrides the preset. Brackets show the quick preset's values."
-    arms = f"{', '.join(ARMS)}, a sum such as vad+recon, one that --config defines, or a loss as [NAME=]file.py:Class"
+def add_study_flags(parser: Parser, many_arms: bool) -> None:
+    parser.epilog = "Flags override --config, and that the parts' defaults. Name a part of your own to see its flags."
     quiet = argparse.SUPPRESS
     if many_arms:
-        parser.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help=arms)
+        parser.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help=ARM_NAMES)
     else:
-        parser.add_argument("--arm", nargs=1, dest="run.arms", metavar="ARM", default=quiet, help=arms)
+        parser.add_argument("--arm", nargs=1, dest="run.arms", metavar="ARM", default=quiet, help=ARM_NAMES)
     parser.add_argument("--preset", help=f"{', '.join(PRESETS)} [quick]")
     parser.add_argument(
         "--config",
@@ -42,8 +42,7 @@ def add_study_flags(parser: argparse.ArgumentParser, many_arms: bool) -> None:
     parser.add_argument(
         "--wandb", dest="run.wandb", metavar="{disabled,offline,online}", default=quiet, help="[disabled]"
     )
-    hidden = ["arm", "seed", "agent", "images_digest"]
-    add_flags(parser, RunConfig, "Settings of a run.", "run", skip=hidden)
+    parser.run_settings = settings_groups
     add_flags(parser, LaunchConfig, "Where and how runs are trained.", "launch")
 
 
@@ -51,7 +50,7 @@ def train(arguments: argparse.Namespace, report: bool = False) -> int:
     with hinting(arguments.line):
         study = load_study(arguments.preset, arguments.config, given(arguments, "run"))
     if not report and len({config.arm for config in study.runs}) > 1:
-        raise UsageError(f"say which arm to train, with --arm: {', '.join(ARMS)}")
+        raise UsageError(f"say which arm to train, with --arm: {ARM_NAMES}")
     launch, first = validate(LaunchConfig, given(arguments, "launch")), study.runs[0]
     usual = usual_out(first.algorithm, first.task, arguments.config, study.preset)
     out = trial_folder(arguments.out or own_folder(arguments.config, study.runs) or usual)

@@ -1,1 +1,1 @@
-"""Settings, presets and study files. No JAX, so that usage errors answer at once."""
+"""A run's settings, which follow from its parts."""

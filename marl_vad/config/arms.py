@@ -6,13 +6,34 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from marl_vad.config.layers import Table, locate_loss, merge, named_loss, nest
-from marl_vad.config.run import ARMS, LOSSES, flatten
-from marl_vad.config.settings import UsageError
+from marl_vad.config.layers import locate_loss, named_loss
+from marl_vad.config.parts import ENCODERS, LOSSES
+from marl_vad.config.settings import Table, UsageError, flatten, merge, nest
 from marl_vad.config.sources import class_name, is_source, summands
 
-RESERVED = ("state", "blind", "pixel", "vad", "vad-self", "recon", "savi", "spr", "inverse")
-"""The other built-in arms' names were once free, so a user's loss may still have one."""
+REFERENCES: dict[str, Table] = {
+    "state": {"agent": {"observes": "state"}},
+    "blind": {"agent": {"observes": "nothing"}},
+    "expert": {"agent": {"observes": "nothing", "scripted": True}},
+    "pixel": {"agent": {"observes": "pixels"}},
+}
+"""Reports judge the others by these, so no loss may take their names."""
+
+ARMS: dict[str, Table] = {
+    **REFERENCES,
+    **{encoder: {"encoder": {"kind": encoder}} for encoder in ENCODERS.names},
+    **{loss: {"agent": {"loss": loss}} for loss in LOSSES.names},
+    **{
+        f"{loss}-{encoder}": {"agent": {"loss": loss}, "encoder": {"kind": encoder}}
+        for loss, encoder in itertools.product(LOSSES.names, ENCODERS.names)
+    },
+    "state-imitator": {"agent": {"observes": "state", "loss": "imitation"}},
+}
+"""What each built-in arm changes in a run's settings."""
+ARM_NAMES = (
+    f"{', '.join(REFERENCES)}, state-imitator, a loss or an encoder of marl-vad list, LOSS-ENCODER, "
+    "a sum such as vad+recon, one that --config defines, or your own loss as [NAME=]file.py:Class"
+)
 
 
 def resolve_arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = ()) -> tuple[str, Table]:
@@ -20,8 +41,8 @@ def resolve_arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = (
     name = spelled.lower()
     if name in defined and name not in seen:
         changes = dict(defined[name])
-        built_in = name in RESERVED or (name in ARMS and "agent" not in changes)
-        like = str(changes.pop("like", name if built_in or "+" in name else "pixel"))
+        built_in = (name in ARMS or "+" in name) and "agent.loss" not in flatten(changes)
+        like = str(changes.pop("like", name if built_in else "pixel"))
         return name, merge(resolve_arm(like, defined, [*seen, name])[1], changes)
     if name in ARMS:
         return name, ARMS[name]
@@ -29,8 +50,8 @@ def resolve_arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = (
         return _of_losses(spelled)
     if name in seen:
         raise UsageError(f"the arm {name!r} is defined as like itself")
-    known = list(dict.fromkeys([*ARMS, *defined]))
-    raise UsageError(f"unknown arm {spelled!r}; choose from {', '.join(known)}, or give a loss as file.py:Class")
+    known = ", ".join(dict.fromkeys([*REFERENCES, "state-imitator", *LOSSES.names, *ENCODERS.names, *defined]))
+    raise UsageError(f"unknown arm {spelled!r}; choose from {known}, or give LOSS-ENCODER, or a loss as file.py:Class")
 
 
 def sweep_points(sweep: Any) -> dict[str, list[Any]]:
@@ -52,8 +73,8 @@ def swept(name: str, points: dict[str, list[Any]]) -> Iterator[tuple[str, Table]
 
 def _of_losses(spelled: str) -> tuple[str, Table]:
     name, loss = named_loss(spelled)
-    name = name.lower() or "+".join(map(class_name, summands(loss, LOSSES)))
-    if name in RESERVED:
+    name = name.lower() or "+".join(map(class_name, summands(loss, LOSSES.names)))
+    if name in REFERENCES:
         raise UsageError(f"{name!r} is a built-in arm; give your loss another name, as NAME={loss}")
     return name, {"agent": {"loss": locate_loss(loss, Path())}}
 

@@ -3,10 +3,10 @@
 from collections.abc import Sequence
 from pathlib import Path
 
-from marl_vad.config.layers import Table, read_config
+from marl_vad.config.defaults import make_run, with_defaults
+from marl_vad.config.layers import read_config
 from marl_vad.config.run import RunConfig
-from marl_vad.config.settings import UsageError
-from marl_vad.config.shipped import encoder_settings, shipped
+from marl_vad.config.settings import Table, UsageError, flatten
 from marl_vad.config.study import Study, load_study
 from marl_vad.config.suite import TASKS
 
@@ -31,11 +31,8 @@ def load_suite(
 
 def search_centre(run: RunConfig) -> dict[str, float]:
     """The settings that tuning varies for this kind of arm, at their untuned values."""
-    if run.sees_pixels:
-        brought = encoder_settings(str(run.encoder.kind)).get("ppo", {})
-        rate = {"ppo.encoder_rate": brought.get("encoder_rate", RunConfig().ppo.encoder_rate)}
-        return rate | ({"ppo.loss_weight": 1.0} if run.agent.losses else {})
-    if run.agent.observes != "state":
-        return {}
-    rate = {"ppo.learning_rate": shipped("tasks")["partners"]["ppo"]["learning_rate"]}
-    return rate | ({"imitation.weight": RunConfig().imitation.weight} if run.agent.imitates else {})
+    names = {"task": run.task, "agent": {"observes": run.agent.observes, "loss": run.agent.loss}}
+    names |= {"encoder": {"kind": run.encoder.kind}} if run.sees_pixels else {}
+    untuned = flatten(make_run(with_defaults(names, tuned=False)).model_dump())
+    searched = {"pixels": ("ppo.encoder_rate", "ppo.loss_weight"), "state": ("ppo.learning_rate", "imitation.weight")}
+    return {name: untuned[name] for name in searched.get(run.agent.observes, ()) if name in untuned}

@@ -1,54 +1,30 @@
-"""Presets, config files and flags as nested tables, which are laid over each other."""
+"""Study files and flags, read into nested tables."""
 
 import re
 from collections.abc import Sequence
 from pathlib import Path
-from typing import Any
 
 from marl_vad.config.files import read_toml
-from marl_vad.config.formats import upgrade_settings
-from marl_vad.config.run import LOSSES
-from marl_vad.config.settings import UsageError
-from marl_vad.config.shipped import published_studies
+from marl_vad.config.parts import GAMES, LOSSES
+from marl_vad.config.settings import Table, UsageError, merge
+from marl_vad.config.shipped import HOME, published_studies
 from marl_vad.config.sources import locate, locate_part, summands
+from marl_vad.legacy.formats import FORMAT_VERSION, is_stored_run, upgrade_settings
 
-Table = dict[str, Any]
 _NAMED = re.compile(r"([\w.+-]+)=(.+)", re.DOTALL)
-_USERS_OWN_KEYS = ("loss_options", "task_options", "options")
-_ONLY_IN_STORED_RUNS = (
-    {"algorithm", "arm", "seed", "agent", "state_reader", "sort_observations", "rivals", "decoder"},
-    {"algorithm", "arm", "seed", "scored_episodes", "context_width", "max_grad_norm", "video", "decoder"},
-)
-"""A file that spells all of either out is the config.toml of a run, in a game or on video."""
+_USERS_OWN_KEYS = ("loss_options", "task_options", "algorithm_options", "options")
 
 
-def merge(*layers: Table) -> Table:
-    """Later layers override earlier ones, key by key."""
-    merged: Table = {}
-    for layer in layers:
-        for key, value in layer.items():
-            both_tables = isinstance(value, dict) and isinstance(merged.get(key), dict)
-            merged[key] = merge(merged[key], value) if both_tables else value
-    return merged
-
-
-def nest(flat: Table) -> Table:
-    """Dotted names as nested tables."""
-    layers = []
-    for dotted, value in flat.items():
-        for name in reversed(dotted.split(".")):
-            value = {name: value}
-        layers.append(value)
-    return merge(*layers)
-
-
-def read_config(path: Path, extending: Sequence[Path] = ()) -> Table:
+def read_config(path: Path, extending: Sequence[Path] = (), users_only: bool = False) -> Table:
     """A study file, laid over the one that it extends; or a published study, by its name.
 
-    A run's own config.toml will do too: its arm and seed become a study of one.
+    A run's own config.toml will do too: its arm and seed become a study of one. With `users_only`, the files that ship
+    in the package count as empty.
     """
     if not path.is_file():
         path = published_studies().get(str(path).lower(), path)
+    if users_only and path.is_relative_to(HOME):
+        return {}
     written = _read_one(path)
     if (base := written.pop("extends", None)) is None:
         return written
@@ -59,20 +35,20 @@ def read_config(path: Path, extending: Sequence[Path] = ()) -> Table:
         raise UsageError(f"{path} extends {base!r}, which is no file, nor one of {', '.join(published_studies())}")
     if source.resolve() in (extending := [*extending, path.resolve()]):
         raise UsageError(f"{path} extends itself")
-    return merge(read_config(source, extending), written)
+    return merge(read_config(source, extending, users_only), written)
 
 
 def _read_one(path: Path) -> Table:
-    written = located(_normalise(read_toml(path), path), path.parent)
+    written = _normalise(read_toml(path), path)
     if not written:
         raise UsageError(f"{path} holds no settings")
-    if "format_version" in written or any(written.keys() >= keys for keys in _ONLY_IN_STORED_RUNS):
-        # It spells out all that its encoder brought, which no task's default encoder may then replace.
-        written = merge({"encoder": {"kind": "light"}}, upgrade_settings(written))
+    if is_stored_run(written):
+        written = upgrade_settings(written) | {"format_version": FORMAT_VERSION}
+    written = located(written, path.parent)
     for one, many in (("arm", "arms"), ("seed", "seeds")):
         if one in written and many in written:
             raise UsageError(f"{path} has both {one} and {many}; keep one")
-    if "agent" in written:
+    if isinstance(written.get("agent"), dict) and written["agent"].keys() - {"loss_options"}:
         if not isinstance(written.get("arm"), str):
             raise UsageError(
                 f"{path}: [agent] describes one arm, so it needs arm = NAME, or belongs under [define.NAME]"
@@ -88,7 +64,7 @@ def _read_one(path: Path) -> Table:
 
 
 def locate_loss(loss: str, folder: Path) -> str:
-    return "+".join(locate_part(name, folder) for name in summands(loss, LOSSES))
+    return "+".join(locate_part(name, folder) for name in summands(loss, LOSSES.names))
 
 
 def named_loss(spelled: str, folder: Path = Path()) -> tuple[str, str]:
@@ -107,7 +83,7 @@ def _locate_arm(spelled: str, folder: Path) -> str:
 
 
 def _files(loss: str) -> list[Path]:
-    return [Path(name.rpartition(":")[0]) for name in summands(loss, LOSSES)]
+    return [Path(name.rpartition(":")[0]) for name in summands(loss, LOSSES.names)]
 
 
 def located(table: Table, folder: Path, within: str = "") -> Table:
@@ -128,6 +104,11 @@ def located(table: Table, folder: Path, within: str = "") -> Table:
             found[name] = _locate_arm(value.strip(), folder)
         else:
             found[name] = locate_loss(value, folder) if name == "loss" else value
+    if isinstance(found.get("env"), str):
+        if "task" in found:
+            raise UsageError("give one of task and env")
+        game = re.sub(r"^mpe_|_v[0-9]+$", "", found.pop("env").strip().lower().replace("-", "_"))
+        found["task"] = GAMES.get(game, game)
     return found
 
 

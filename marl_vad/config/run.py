@@ -1,51 +1,20 @@
-"""Every setting of one run, and the arms as data."""
+"""Every setting of one run: those that all runs have, and the fields of its parts."""
 
+import functools
 import re
-from typing import Annotated, Any, ClassVar, Self
+from typing import Annotated, Any, ClassVar
 
 from pydantic import AfterValidator, Field, model_validator
 
-from marl_vad.config.losses import ImitationConfig, MirrorConfig, RivalsConfig, VADConfig
-from marl_vad.config.networks import DecoderConfig
-from marl_vad.config.scenarios import MOVES, OVERCOOKED
-from marl_vad.config.settings import Settings
-from marl_vad.config.shipped import encoder_settings
-from marl_vad.config.sources import class_name, is_source, summands
-from marl_vad.config.training import Observes, TrainConfig, VDNSettings
-from marl_vad.config.world import MOST_PARTNERS, WorldConfig
+from marl_vad.config import agent as agents
+from marl_vad.config.fields import group_defaults, groups_of, joined
+from marl_vad.config.parts import ALGORITHMS, ENCODERS, LOSSES, TASKS, Role
+from marl_vad.config.settings import Precision, Settings, Table, UsageError, known_to, merge, validate
+from marl_vad.config.sources import is_source
+from marl_vad.config.world import FrameConfig, TaskConfig
 
-RIVALS = ("recon", "savi", "spr", "inverse", "curl", "drq", "reward")
-COPYING = ("vad-mirror", "bco")
-LOSSES = ("none", "vad", "vad-self", *RIVALS, *COPYING)
-NEED_SLOTS = {"vad", "vad-self", "savi", *COPYING}
-ALGORITHMS = ("ippo", "mappo", "vdn")
-
-ARMS: dict[str, dict[str, Any]] = {
-    "state": {"agent": {"observes": "state"}},
-    "blind": {"agent": {"observes": "nothing"}},
-    "pixel": {"agent": {"observes": "pixels"}},
-    **{name: {"agent": {"observes": "pixels"}, "encoder": {"kind": name}} for name in ("cnn", "keypoints")},
-    **{name: {"agent": {"observes": "pixels", "loss": name}} for name in LOSSES[1:]},
-    **{
-        f"{name}-keypoints": {"agent": {"observes": "pixels", "loss": name}, "encoder": {"kind": "keypoints"}}
-        for name in ("spr", "curl", "drq")
-    },
-    "state-imitator": {"agent": {"observes": "state", "imitates": True}},
-    "expert": {"agent": {"observes": "nothing", "scripted": True}},
-}
-"""What each built-in arm changes in a run's settings."""
-PIXELS_ONLY = (
-    "encoder.",
-    "decoder.",
-    "vad.",
-    "rivals.",
-    "mirror.",
-    "ppo.encoder_",
-    "ppo.loss_",
-    "policy.own_actions",
-    "init_from",
-)
-"""How the names begin of settings that only an agent with pixels uses."""
+Episodes = Annotated[int, Field(ge=1, le=2**30)]
+Parts = tuple[tuple[Role, type], ...]
 
 
 def _check_name(name: str) -> str:
@@ -56,53 +25,36 @@ def _check_name(name: str) -> str:
 
 
 Name = Annotated[str, AfterValidator(_check_name)]
-AlgorithmName = Annotated[str, AfterValidator(lambda name: name if is_source(name) else _check_name(name))]
 Seed = Annotated[int, Field(ge=0, lt=2**32)]
-
-
-class AgentConfig(Settings):
-    """What an arm decides about the agents under test."""
-
-    observes: Observes = "pixels"
-    loss: str = "none"
-    """A built-in loss, one's own as `package.module:Class` or `file.py:Class`, or several joined by +."""
-    loss_options: dict[str, Any] = {}
-    """The fields of one's own loss."""
-    imitates: bool = False
-    """An agent that observes state also copies the others' true actions, which makes it privileged."""
-    scripted: bool = False
-    """Nothing learns: the task's expert acts for every agent that would."""
-
-    @property
-    def losses(self) -> list[str]:
-        return [] if self.loss == "none" else summands(self.loss, LOSSES)
-
-    @model_validator(mode="after")
-    def _loss_fits(self) -> Self:
-        for loss in self.losses:
-            if loss not in LOSSES[1:] and not is_source(loss):
-                raise ValueError(f"loss {loss!r} is not file.py:Class, module:Class or one of {', '.join(LOSSES)}")
-        if len(set(map(class_name, self.losses))) < len(self.losses):
-            raise ValueError("the losses of a sum need different names")
-        if self.losses and self.observes != "pixels":
-            raise ValueError("only an agent that observes pixels can add a loss")
-        if (self.imitates and self.observes != "state") or (self.scripted and self.observes != "nothing"):
-            raise ValueError('imitates goes with observes = "state", and scripted with observes = "nothing"')
-        if self.loss_options and not any(map(is_source, self.losses)):
-            raise ValueError("loss_options is for your own loss; built-in ones are set in [vad], [mirror], [rivals]")
-        return self
 
 
 class Run(Settings):
     """What launching, logging and resuming need of any kind of run."""
 
-    algorithm: AlgorithmName = "ippo"
-    """ippo, mappo, vdn, or your own as file.py:Class."""
+    algorithm: str = "ippo"
+    """ippo, mappo, vdn, qmix, or your own as file.py:Class."""
     arm: Name = "pixel"
     seed: Seed = 0
 
     headline: ClassVar[str] = "return"
     """What the first of its metrics is called."""
+    sized_by: ClassVar[str] = "--num-envs, --piece-size, or the size of any replay buffer"
+    """What to lower if it can't fit in memory."""
+
+    @classmethod
+    def open(cls, settings: Table) -> Any:
+        """The run that has these settings, and its parts' defaults for any others."""
+        return validate(cls, settings)
+
+    @classmethod
+    def opens(cls, algorithm: Any) -> bool:
+        """Whether runs of this algorithm are of this kind."""
+        return algorithm == cls.model_fields["algorithm"].default
+
+    @staticmethod
+    def without_own_loss(settings: Table) -> Table:
+        """The settings that it takes to play a trained agent."""
+        return settings
 
     @property
     def steps_per_update(self) -> int:
@@ -117,11 +69,6 @@ class Run(Settings):
         """The steps that the run takes, in whole updates."""
         return self.num_updates * self.steps_per_update
 
-    @classmethod
-    def opens(cls, algorithm: Any) -> bool:
-        """Whether runs of this algorithm are of this kind."""
-        return algorithm == cls.model_fields["algorithm"].default
-
     @property
     def sees_pixels(self) -> bool:
         return True
@@ -132,22 +79,56 @@ class Run(Settings):
         return {}
 
 
-class RunConfig(TrainConfig, Run):
-    """One arm and one seed. Another algorithm subclasses this to add its own settings."""
+class RunConfig(TaskConfig, Run):
+    """Settings of every run.
 
-    init_from: str | None = None
-    """A run folder of marl-vad discover, whose encoder a pixel agent starts from."""
-    agent: AgentConfig = AgentConfig()
-    vad: VADConfig = VADConfig()
-    rivals: RivalsConfig = RivalsConfig()
-    imitation: ImitationConfig = ImitationConfig()
-    mirror: MirrorConfig = MirrorConfig()
-    decoder: DecoderConfig = DecoderConfig()
-    vdn: VDNSettings = VDNSettings()
+    It is one arm and one seed. `open` gives a subclass that has the settings of the run's parts too.
+    """
+
+    total_steps: Annotated[int, Field(ge=1, le=10**12)] = 416_000
+    """Environment transitions to train for, rounded up to whole updates."""
+    num_envs: Episodes = 32
+    """Environments in parallel. Each plays one episode per update, or rollout_length steps."""
+    rollout_length: Annotated[int, Field(ge=2, le=10_000)] | None = None
+    """Steps that each environment takes per update, going on where it stopped; a whole episode if left out."""
+    eval_episodes: Annotated[int, Field(ge=1, le=2**20)] = 128
+    """Episodes in an evaluation."""
+    pixel_agents: Annotated[tuple[Annotated[int, Field(ge=0)], ...], Field(min_length=1)] = (0,)
+    """The agents under test, which the arm applies to. All others observe state."""
+    share_parameters: bool = False
+    """Agents with the same kind of observation and action share one network."""
+    precision: Precision = "float32"
+    """Precision of the CNN, the decoder, actors and critics. Parameters stay float32."""
+    piece_size: Episodes | None = None
+    """Most episodes that go through a network at once, which bounds memory and changes no result."""
+
+    @classmethod
+    def open(cls, settings: Table) -> "RunConfig":
+        return validate(run_model(settings), merge(*(group_defaults(kind) for _, kind in parts_of(settings)), settings))
 
     @classmethod
     def opens(cls, algorithm: Any) -> bool:
-        return algorithm in ALGORITHMS or is_source(str(algorithm)) if cls is RunConfig else super().opens(algorithm)
+        return algorithm in ALGORITHMS.names or is_source(str(algorithm))
+
+    @staticmethod
+    def without_own_loss(settings: Table) -> Table:
+        """An algorithm of the user's may read any of its state, so it keeps its loss."""
+        if is_source(settings.get("algorithm")) or not any(map(is_source, agent_config(settings).losses)):
+            return settings
+        settings = merge(settings, {"agent": {"loss": agents.NO_LOSS}})
+        return known_to(run_model(settings), settings)
+
+    @property
+    def steps_per_update(self) -> int:
+        return self.num_envs * self.rollout_steps
+
+    @property
+    def rollout_steps(self) -> int:
+        return self.rollout_length or self.episode_length
+
+    @property
+    def num_updates(self) -> int:
+        return -(-self.total_steps // self.steps_per_update)
 
     @property
     def sees_pixels(self) -> bool:
@@ -159,91 +140,68 @@ class RunConfig(TrainConfig, Run):
         if self.sees_pixels:
             parts["encoder.kind"] = self.encoder.kind
         parts |= {f"agent.loss.{n}" if n else "agent.loss": loss for n, loss in enumerate(self.agent.losses)}
-        return {setting: name for setting, name in parts.items() if name is not None and is_source(name)}
+        return {setting: name for setting, name in parts.items() if is_source(name)}
 
-    @property
-    def decodes_images(self) -> bool:
-        return self.decoder.kind == "broadcast" and self.agent.loss != "none"
-
-    @property
-    def minibatch_episodes(self) -> int:
-        return self.vdn.batch_episodes if self.algorithm == "vdn" else super().minibatch_episodes
-
-    @model_validator(mode="before")
-    @classmethod
-    def _slots_follow_the_scene(cls, data: Any) -> Any:
-        """Spell out the number of agents, and give each thing in the scene a slot, with one to spare."""
-        world = WorldConfig.model_validate({key: data[key] for key in SIZING if key in data})
-        encoder = data.get("encoder", {})
-        if isinstance(encoder, dict) and not world.has_own_task:
-            brought = encoder_settings(str(encoder.get("kind")).lower()).get("encoder", {})
-            encoder = {"num_slots": world.num_things + 1} | brought | encoder
-        return data | {"num_agents": world.agent_count, "encoder": encoder}
+    def __reduce__(self) -> tuple:
+        """Its class has no name to be pickled by."""
+        return RunConfig.open, (self.model_dump(exclude_none=True),)
 
     @model_validator(mode="after")
-    def _algorithm_can_train(self) -> Self:
-        if self.algorithm != "vdn" and self.num_envs % self.ppo.minibatches:
-            raise ValueError(
-                f"num_envs ({self.num_envs}) must be a multiple of ppo.minibatches ({self.ppo.minibatches})"
-            )
-        if self.algorithm == "vdn" and not (self.has_own_task or self.scenario.cooperative):
-            raise ValueError(f"vdn learns one value for the whole team, and {self.env} is competitive")
-        if self.continuous and (self.algorithm == "vdn" or self.policy.past_actions):
-            raise ValueError(f"{'vdn' if self.algorithm == 'vdn' else 'policy.past_actions'} needs discrete actions")
-        return self
-
-    @model_validator(mode="after")
-    def _pixels_can_work(self) -> Self:
-        if self.sees_pixels:
-            self.check_pixels()
-            needed = self.num_things
-            if self.encoder.tracks and self.encoder.num_slots < needed and not self.has_own_task:
-                raise ValueError(f"encoder.num_slots must be at least {needed} for {self.agent_count} agents")
-            self.decoder.check_reads(self.encoder)
-            if self.encoder.kind == "cnn" and (losses := NEED_SLOTS & set(self.agent.losses)):
-                raise ValueError(f"the loss {min(losses)} needs slots, and the cnn encoder has none; try keypoints")
-            if self.agent.losses and self.decoder.kind == "blobs" and not self.render.on_black:
-                raise ValueError('the blobs decoder needs a black background; use decoder.kind = "cells"')
-        return self
-
-    @model_validator(mode="after")
-    def _can_copy_or_follow(self) -> Self:
-        if self.continuous and (self.agent.imitates or set(COPYING) & set(self.agent.losses)):
-            raise ValueError("copying the other agents needs discrete actions")
-        if self.agent.imitates and self.agent_count < 2:
-            raise ValueError("state-imitator needs another agent to copy")
-        spread = self.env == "simple_spread" and not self.continuous and self.agent_count <= MOST_PARTNERS + 1
-        if self.agent.scripted and not (self.has_own_task or spread or self.env == OVERCOOKED):
-            raise ValueError(
-                f"only overcooked, and simple_spread with discrete actions and at most {MOST_PARTNERS + 1} agents, "
-                "have an expert"
-            )
-        return self
-
-    @model_validator(mode="after")
-    def _codes_can_be_actions(self) -> Self:
-        if "vad-self" in self.agent.losses and not (self.has_own_task or self.env == OVERCOOKED):
-            speaks = self.env == "simple_world_comm" and 0 in self.pixel_agents
-            if self.continuous or speaks:
-                raise ValueError(f"vad-self needs an agent whose actions are the {MOVES} discrete moves")
-            if (self.vad.latent, self.vad.num_actions) != ("discrete", MOVES):
-                raise ValueError(f"vad-self needs a discrete latent action per move: vad.num_actions = {MOVES}")
+    def _can_be_counted(self) -> "RunConfig":
+        if self.num_updates >= 2**31:
+            raise ValueError("total_steps asks for 2**31 updates or more")
         return self
 
 
-SIZING = ("task", "env", "num_agents", "continuous", "decoys")
-"""The settings that decide how many things a frame shows."""
+def task_config(settings: Table) -> TaskConfig:
+    """Those of a run's settings that its task is made from."""
+    kind = TASKS.load(_named(settings, TaskConfig, "task"))
+    model = joined((TaskConfig, FrameConfig, *groups_of(kind, TASKS)))
+    return validate(model, merge(group_defaults(kind), known_to(model, settings)))
 
 
-def flatten(settings: dict[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Nested settings under dotted names."""
-    flat: dict[str, Any] = {}
-    for key, value in settings.items():
-        flat |= flatten(value, f"{prefix}{key}.") if isinstance(value, dict) else {prefix + key: value}
-    return flat
+def agent_config(settings: Table) -> agents.AgentConfig:
+    model = joined((agents.AgentConfig,))
+    return validate(model, known_to(model, settings)).agent
 
 
-def differences(first: dict[str, Any], second: dict[str, Any]) -> dict[str, tuple[Any, Any]]:
-    """Each dotted name whose value differs, with both values."""
-    one, other = flatten(first), flatten(second)
-    return {key: (one.get(key), other.get(key)) for key in one | other if one.get(key) != other.get(key)}
+def parts_of(settings: Table) -> Parts:
+    """The classes that these settings name. Only an agent that sees pixels has an encoder."""
+    agent = agent_config(settings)
+    names = [(TASKS, _named(settings, RunConfig, "task")), (ALGORITHMS, _named(settings, RunConfig, "algorithm"))]
+    if agent.observes == "pixels":
+        names.append((ENCODERS, encoder_name(settings)))
+    return tuple((role, role.load(name)) for role, name in [*names, *((LOSSES, name) for name in agent.losses)])
+
+
+def encoder_name(settings: Table) -> str:
+    if not isinstance(table := settings.get("encoder", {}), dict):
+        raise UsageError("encoder: expected a table, written [encoder]")
+    return ENCODERS.stored_name(_named(table, agents.EncoderChoice, "kind"))
+
+
+def run_model(settings: Table) -> type[RunConfig]:
+    """The class of the run that these settings describe."""
+    return _run_model(parts_of(settings), agent_config(settings).observes)
+
+
+@functools.cache
+def _run_model(parts: Parts, observes: str) -> type[RunConfig]:
+    groups: list[type[Settings]] = [RunConfig, FrameConfig, agents.AgentConfig, agents.PolicyConfig]
+    groups += OBSERVING[observes] + [agents.LossTraining] * any(role is LOSSES for role, _ in parts)
+    return joined((*groups, *(group for role, kind in parts for group in groups_of(kind, role))))
+
+
+def _named(table: Table, group: type[Settings], setting: str) -> Any:
+    return table.get(setting, group.model_fields[setting].default)
+
+
+OBSERVING: dict[str, list[type[Settings]]] = {
+    "nothing": [],
+    "state": [agents.StateReading, agents.ReadoutConfig],
+    "pixels": [
+        *(agents.EncoderChoice, agents.EncoderTraining, agents.Pretraining),
+        *(agents.ReadoutConfig, agents.SelfFinding),
+    ],
+}
+"""The settings that come with each kind of observation."""

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 from jaxtyping import Float
 
-from marl_vad.config.discovery import VideoConfig
 from marl_vad.config.settings import UsageError
-from marl_vad.config.video_worlds import LENGTH
+from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.foreground import Lit, foreground
 from marl_vad.discovery.tracking.camera import camera_moves
 from marl_vad.discovery.tracking.things import Things, find_things
 from marl_vad.discovery.video import SIDE, Video, read_videos
+from marl_vad.discovery.worlds.catalogue import LENGTH
 
 LARGEST_SIDE = 1024
 """Unless more is asked for, frames are never looked at with a longer side than this."""

@@ -7,12 +7,12 @@ import pandas as pd
 from jaxtyping import Float, Int
 from scipy import ndimage
 
-from marl_vad.config.video_worlds import LENGTH
 from marl_vad.discovery.clips import PreparedClip, places
 from marl_vad.discovery.measures.agency import agency
 from marl_vad.discovery.model import Discovered, Perception
 from marl_vad.discovery.pictures import MaskedClip
 from marl_vad.discovery.video import SIDE
+from marl_vad.discovery.worlds.catalogue import LENGTH
 
 BOX = ["x", "y", "width", "height"]
 

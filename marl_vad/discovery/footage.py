@@ -7,18 +7,16 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, UInt8
 
-from marl_vad.config.discovery import DiscoveryConfig
-from marl_vad.config.losses import RivalsConfig
-from marl_vad.config.training import VideoTrainingConfig
-from marl_vad.config.video_worlds import LENGTH, Scenery, WorldName
 from marl_vad.discovery.clips import PreparedClip, places, read_clips
+from marl_vad.discovery.config import DiscoveryConfig, VideoTrainingConfig
 from marl_vad.discovery.networks.context import SlotContext
 from marl_vad.discovery.networks.foresight import Foresight
 from marl_vad.discovery.networks.intentions import Intentions
-from marl_vad.discovery.training import Footage, VideoModel, VideoTrainer
+from marl_vad.discovery.training import ContextVAD, Footage, VideoModel, VideoTrainer
+from marl_vad.discovery.worlds.catalogue import LENGTH, Scenery, WorldName
 from marl_vad.discovery.worlds.episodes import PIECE, episodes
 from marl_vad.discovery.worlds.recording import draw
-from marl_vad.encoders.slot_encoder import SlotEncoder
+from marl_vad.legacy.encoders import SlotEncoder
 from marl_vad.losses.rivals import NextFrame
 from marl_vad.losses.vad import VAD
 from marl_vad.rendering.frames import as_patches
@@ -33,8 +31,9 @@ drawn = jax.jit(draw)
 
 def make_video_model(config: DiscoveryConfig) -> VideoModel:
     """SAVi has L_VAD's encoder, context, decoder, forward model and reconstruction weight, and no latent action."""
-    parts = config.vad, config.decoder, config.precision
-    loss = VAD(*parts) if config.arm == "vad" else NextFrame(RivalsConfig(savi_weight=config.vad.recon_weight), *parts)
+    loss: VAD | NextFrame = NextFrame(config.vad.recon_weight, config.decoder, config.precision, config.vad)
+    if config.arm == "vad":
+        loss = (ContextVAD if config.vad.forward_context else VAD)(config.vad, config.decoder, config.precision)
     context = SlotContext(config.context_width, additive=config.context == "sum")
     goals = Intentions(config.vad.width) if config.goals else None
     foresight = Foresight(config.horizon) if config.horizon else None
@@ -46,7 +45,7 @@ def make_video_trainer(config: DiscoveryConfig) -> VideoTrainer:
         footage = _of_world(config.world, config.scenery, config.episodes, config.stored_patches, config.held_out > 0)
     else:
         footage = _of_clips(read_clips(config.video), config.stored_patches, config.held_out)
-    return VideoTrainer(make_video_model(config), config.part(VideoTrainingConfig), footage)
+    return VideoTrainer(make_video_model(config), config.narrowed(VideoTrainingConfig), footage)
 
 
 @functools.lru_cache(maxsize=1)

@@ -4,7 +4,7 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from scipy import ndimage
 
-from marl_vad.config.discovery import VideoConfig
+from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.video import SIDE, Picture
 
 SAMPLE, PIECE = 256, 512

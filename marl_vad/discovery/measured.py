@@ -9,10 +9,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.files import check_writable
-from marl_vad.config.run import differences
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import UsageError, differences
+from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.reporting.wording import bracketed

@@ -12,9 +12,9 @@ from matplotlib.patches import Rectangle
 
 from marl_vad.config.files import check_writable
 from marl_vad.config.settings import UsageError
-from marl_vad.config.video_worlds import MOVES
 from marl_vad.discovery.measured import NAMES, Runs, find_runs, measured, over_seeds, write_page
 from marl_vad.discovery.measures.mirror import TOP, mirror_scores, shared_moments, shuffled_top_mean, top_mean
+from marl_vad.discovery.worlds.catalogue import MOVES
 from marl_vad.reporting.wording import table
 from marl_vad.storage.atomic import replacing
 

@@ -11,11 +11,11 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, Int, UInt8
 
-from marl_vad.config.discovery import DiscoveryConfig
-from marl_vad.config.video_worlds import Scenery
+from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.discovery.footage import drawn, make_video_model
 from marl_vad.discovery.measures.segmentation import match_slots
 from marl_vad.discovery.training import Places, VideoModel, first_params
+from marl_vad.discovery.worlds.catalogue import Scenery
 from marl_vad.discovery.worlds.episodes import PIECE, episodes, first_held_out
 from marl_vad.discovery.worlds.recording import Recording, true_masks
 from marl_vad.encoders.slot_attention import POSITION, in_use

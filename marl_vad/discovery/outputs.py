@@ -8,7 +8,6 @@ import jax
 import numpy as np
 import pandas as pd
 
-from marl_vad.config.video_worlds import CONDITIONS
 from marl_vad.discovery.clips import read_clips
 from marl_vad.discovery.following import episode_tracks, follow
 from marl_vad.discovery.footage import drawn
@@ -16,6 +15,7 @@ from marl_vad.discovery.model import Discovered
 from marl_vad.discovery.pictures import MaskedClip, draw_slots, write_overlay
 from marl_vad.discovery.scores import finding_scores, mask_score
 from marl_vad.discovery.train import TRACKS
+from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.discovery.worlds.episodes import PIECE
 
 SHOWN = 3

@@ -6,9 +6,9 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad.config.files import check_writable
-from marl_vad.config.video_worlds import CONDITIONS
 from marl_vad.discovery.measured import NAMES, find_runs, measured, over_seeds, write_page
 from marl_vad.discovery.measures.probes import generalisation
+from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.reporting.wording import table
 
 THESIS: dict[tuple[str, str], dict[str, tuple]] = {

@@ -10,9 +10,9 @@ from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
 from marl_vad.config.files import check_writable
-from marl_vad.config.video_worlds import CONDITIONS, LENGTH
 from marl_vad.discovery.measured import NAMES, Runs, find_runs, measured, over_seeds, write_page
 from marl_vad.discovery.measures.paths import path_measures
+from marl_vad.discovery.worlds.catalogue import CONDITIONS, LENGTH
 from marl_vad.reporting.wording import table
 from marl_vad.storage.atomic import replacing
 

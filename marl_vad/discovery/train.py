@@ -6,10 +6,10 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
-from marl_vad.config.discovery import DiscoveryConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.config.study import Study
 from marl_vad.discovery.clips import digest, read_clips
+from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder

@@ -14,14 +14,14 @@ from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt8, UInt32
 from marl_vad.algorithms.learner import Terms
 from marl_vad.algorithms.optimiser import clipped_adam
 from marl_vad.algorithms.trainer import EVALUATE, INIT, LEARN, stream
-from marl_vad.config.training import VideoTrainingConfig
+from marl_vad.discovery.config import VideoTrainingConfig
 from marl_vad.discovery.networks.context import Shapes, SlotContext, shapes
 from marl_vad.discovery.networks.foresight import Foresight
 from marl_vad.discovery.networks.grouping import GROUPING_WEIGHT, grouping_error
 from marl_vad.discovery.networks.intentions import Intentions
 from marl_vad.encoders.interface import Representation
 from marl_vad.encoders.slot_attention import FEATURES, IDLE, VELOCITY, Slots, in_use, join, moved
-from marl_vad.encoders.slot_encoder import SlotEncoder
+from marl_vad.legacy.encoders import SlotEncoder
 from marl_vad.losses.interface import Clip, LossOutput, Scalar, masked_mean
 from marl_vad.losses.rivals import NextFrame
 from marl_vad.losses.vad import VAD
@@ -59,6 +59,14 @@ class Footage:
     def frames(self, numbers: Int[Array, "*batch"]) -> Patches:
         pixels = jnp.where(numbers[..., None, None] < 0, 0, self.pixels[numbers])
         return make_patches(pixels / 255, self.index[numbers].astype(int), (SIZE, SIZE))
+
+
+class ContextVAD(VAD):
+    """L_VAD whose forward model reads each slot's context too."""
+
+    def move(self, slots: Slots, actions: Array, context: Array | None, present: Array | None) -> Slots:
+        assert context is not None
+        return self.forward_model(slots, jnp.concatenate([actions, context], -1), present)
 
 
 class VideoModel(nn.Module):

@@ -9,10 +9,10 @@ from jaxtyping import Float, UInt8
 from PIL import Image
 
 from marl_vad.config.settings import UsageError
-from marl_vad.config.video_worlds import LENGTH
 from marl_vad.discovery.reading.images import ANIMATIONS, open_animation, open_folder
 from marl_vad.discovery.reading.movies import MOVIES, open_movie
 from marl_vad.discovery.reading.source import MAX_FRAMES, Frames, Source, reading
+from marl_vad.discovery.worlds.catalogue import LENGTH
 
 SIDE, PREVIEW_SIDE, PREVIEW_FRAMES, SAMPLE = 64, 256, 160, 24
 GREY = (128, 128, 128, 255)

@@ -1,13 +1,13 @@
 """The encoders that a reviewer expects beside slots: a Nature-style CNN, and a spatial softmax."""
 
-from typing import ClassVar
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.config.networks import EncoderConfig, Precision
+from marl_vad.config.settings import Precision, Table, Width, merge
 from marl_vad.encoders.interface import Encoder, Representation, restarted
 from marl_vad.encoders.patch_layers import PatchDense, PatchFeatures
 from marl_vad.encoders.slot_attention import POSITION, VELOCITY, join, moved
@@ -18,8 +18,11 @@ from marl_vad.rendering.frames import PATCH, Frames, as_planes, coordinates, fra
 class OneFrameMemory(Encoder):
     """Reads each frame alone, and sets it beside what it made of the frame before."""
 
-    config: EncoderConfig
+    cnn_width: Width = 16
+    """Channels of the CNN."""
     precision: Precision = "float32"
+
+    settings_table, convolves = "encoder", False
 
     form: ClassVar[Form] = "grid"
 
@@ -50,9 +53,16 @@ class NatureCNN(OneFrameMemory):
     In place of a stack of frames, the policy reads the features and their change (Shang et al., 2021).
     """
 
+    feature_width: Width = 64
+    """Features that it makes of one frame."""
+
+    @classmethod
+    def settings(cls, task: Any, agent: int) -> Table:
+        return merge(super().settings(task, agent), {"ppo": {"encoder_rate": 0.1, "encoder_share": 0.25}})
+
     @nn.compact
     def look(self, frames: Frames) -> Float[Array, "*batch F"]:
-        shape, width = frame_shape(frames), self.config.cnn_width
+        shape, width = frame_shape(frames), self.cnn_width
         hidden = PatchFeatures(width, self.precision)(as_planes(frames), shape)
         batch = hidden.shape[:-2]
         hidden = jnp.swapaxes(hidden, -1, -2).reshape(-1, shape[0] // PATCH, shape[1] // PATCH, width)
@@ -62,7 +72,7 @@ class NatureCNN(OneFrameMemory):
             windows = hidden.reshape(count, rows // 2, 2, columns // 2, 2 * channels).swapaxes(2, 3)
             layer = nn.Dense(2 * width, kernel_init=nn.initializers.he_normal(), dtype=self.precision)
             hidden = nn.relu(layer(windows.reshape(-1, 4 * channels))).reshape(count, rows // 2, columns // 2, -1)
-        features = nn.Dense(self.config.feature_width, dtype=self.precision)(hidden.reshape(*batch, -1))
+        features = nn.Dense(self.feature_width, dtype=self.precision)(hidden.reshape(*batch, -1))
         return nn.tanh(nn.LayerNorm()(features.astype(jnp.float32)))
 
     def compare(self, before: Array, now: Array) -> Representation:
@@ -70,19 +80,32 @@ class NatureCNN(OneFrameMemory):
 
 
 class Keypoints(OneFrameMemory):
-    """Spatial softmaxes (Levine et al., 2016). Each of a few anchors finds a place by its look, and around each,
-    further keypoints find places by their look and their nearness. The keypoints are slots too.
+    """Spatial softmaxes (Levine et al., 2016), which serve as slots too.
+
+    Each of a few anchors finds a place by its look, and around each, further
+    keypoints find places by their look and their nearness.
     """
 
-    anchors: int = 3
-    neighbours: int = 3
-    sharpness: float = 4.0
+    slot_width: Width = 4
+    """A slot's learned features. Its position and velocity add four numbers."""
+
+    anchors: ClassVar[int] = 3
+    neighbours: ClassVar[int] = 3
+    sharpness: ClassVar[float] = 4.0
     """Scales the logits."""
+
+    @classmethod
+    def settings(cls, task: Any, agent: int) -> Table:
+        training = {
+            "ppo": {"encoder_rate": 1.0, "encoder_share": 0.25},
+            "vad": {"elbo_share": 0.01, "forward_gain": 0.1},
+        }
+        return merge(super().settings(task, agent), training, {"policy": {"own_actions": not task.shows_self}})
 
     @nn.compact
     def look(self, frames: Frames) -> Float[Array, "*batch K D"]:
         shape, count = frame_shape(frames), self.anchors * (1 + self.neighbours)
-        hidden = PatchFeatures(self.config.cnn_width, self.precision)(as_planes(frames), shape)
+        hidden = PatchFeatures(self.cnn_width, self.precision)(as_planes(frames), shape)
         logits = self.sharpness * PatchDense(count, self.precision)(hidden)
         places = coordinates(shape[0] // PATCH, shape[1] // PATCH).reshape(-1, 2)
 
@@ -96,8 +119,8 @@ class Keypoints(OneFrameMemory):
         start = np.repeat(np.linspace(1, 0, self.neighbours, dtype=np.float32), self.anchors)[:, None]
         nearness = self.sharpness * self.param("nearness", lambda _: jnp.asarray(start))
         position = jnp.concatenate([anchors, expected(logits[..., self.anchors :, :] - nearness * distance)], -2)
-        identity = self.param("identity", nn.initializers.normal(0.5), (count, self.config.slot_width))
-        return join(position, jnp.broadcast_to(identity, (*position.shape[:-1], self.config.slot_width)))
+        identity = self.param("identity", nn.initializers.normal(0.5), (count, self.slot_width))
+        return join(position, jnp.broadcast_to(identity, (*position.shape[:-1], self.slot_width)))
 
     def compare(self, before: Array, now: Array) -> Representation:
         slots = moved(before, now)

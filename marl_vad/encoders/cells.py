@@ -9,7 +9,7 @@ import numpy as np
 from flax import struct
 from jaxtyping import Array, Float, Int
 
-from marl_vad.config.networks import Precision
+from marl_vad.config.settings import Precision
 from marl_vad.encoders.patch_layers import CONTRAST_GAIN, PatchDense, blur
 from marl_vad.rendering.frames import PATCH, Frames, as_planes, frame_shape, stored
 

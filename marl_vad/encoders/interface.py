@@ -8,6 +8,9 @@ import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, Bool, Float
 
+from marl_vad.config.fields import Part
+from marl_vad.config.settings import Table
+from marl_vad.config.world import FrameConfig
 from marl_vad.rendering.display import Form
 from marl_vad.rendering.frames import Frames, batch_shape, coordinates, frame_shape
 
@@ -17,7 +20,7 @@ SPOT = 0.1
 
 @struct.dataclass
 class Representation:
-    """What an agent makes of a frame, which is also all that it carries to the next one.
+    """What an agent makes of a frame, or is told of the state.
 
     An encoder fills in `features`, `slots` or both. The actor and critic read the features if there are any, and
     otherwise the slots through `SlotReadout`.
@@ -38,6 +41,8 @@ class Representation:
     """Likewise: each slot's log-likelihood of being the agent."""
     actions: Float[Array, "*batch lag+1 A"] | None = None
     """The agent's latest actions, if it is given them: one-hot, oldest first, and zeros for any before the episode."""
+    me: Float[Array, "*batch K"] | None = None
+    """Only for true entities: which of them the agent is."""
 
     def as_slots(self) -> Float[Array, "*batch K D"]:
         """The slots, or else the features as a single slot."""
@@ -47,11 +52,24 @@ class Representation:
         return self.features[..., None, :]
 
 
-class Encoder(nn.Module):
+class Encoder(nn.Module, Part):
     """Frames to representations. A subclass writes `encode`, and `initial` too if it remembers anything."""
 
     form: ClassVar[Form] = "image"
     """The form in which it would like its frames. `as_images` turns any into floats of the axes `B H W 3`."""
+    convolves: ClassVar[bool] = True
+    """Whether it may call XLA's convolution, whose gradient a CPU must be spared inside a compiled loop."""
+    heavy: ClassVar[bool] = False
+    """Whether one episode's activations are as much as a CPU should hold at once."""
+
+    @classmethod
+    def settings(cls, task: Any, agent: int) -> Table:
+        """The defaults that it brings to a run's other settings, for this agent of this task."""
+        return {"decoder": {"kind": "cells"}}
+
+    @nn.nowrap
+    def check(self, task: Any, frames: FrameConfig) -> None:
+        """Raise a `UsageError` if it can't serve this task in these frames."""
 
     def initial(self, frames: Frames) -> Representation:
         """What to bring to these `B` frames, which begin their episodes."""

@@ -1,10 +1,7 @@
 """Small networks that encoders and losses both use."""
 
-from typing import Any
-
 import flax.linen as nn
 import jax.numpy as jnp
-from flax.core import FrozenDict
 from jaxtyping import Array, Bool, Float
 
 from marl_vad.encoders.slot_attention import Slots
@@ -55,10 +52,3 @@ class Relations(nn.Module):
         if present is not None:
             pairs *= (present[..., :, None] & present[..., None, :])[..., None]
         return nn.LayerNorm()(nn.Dense(self.width)(pairs.mean((-3, -2))))
-
-
-def hashable(value: Any) -> Any:
-    """Compiled code is keyed by the modules in it, so the options of a user's must be hashable."""
-    if isinstance(value, dict):
-        return FrozenDict({key: hashable(item) for key, item in value.items()})
-    return tuple(map(hashable, value)) if isinstance(value, list) else value

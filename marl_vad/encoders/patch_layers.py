@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float
 
-from marl_vad.config.networks import Precision
+from marl_vad.config.settings import Precision
 from marl_vad.rendering.frames import PATCH
 
 SURROUND = 1.5

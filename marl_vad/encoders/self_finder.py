@@ -30,7 +30,7 @@ class SelfFinder(nn.Module):
     ) -> Representation:
         """What `step` makes of `T B` frames, given what was brought to each."""
         assert seen.slots is not None and brought.slots is not None
-        assert brought.actions is not None and brought.evidence is not None
+        assert seen.actions is not None and brought.evidence is not None
         before, keep = jnp.concatenate([brought.slots[:1], seen.slots[:-1]]), None
         if first is not None:
             before, keep = (
@@ -38,16 +38,16 @@ class SelfFinder(nn.Module):
                 jnp.broadcast_to(~first[..., None], brought.evidence.shape),
             )
         guesses = self.inverse_model(before, seen.slots)
-        fits = log_likelihood(guesses, brought.actions[..., 0, :])
+        fits = log_likelihood(guesses, seen.actions[..., 0, :])
         if first is not None:  # the sequence may begin in the middle of an episode
             fits = fits.at[0].add(DECAY * brought.evidence[0])
         return replace(seen, guesses=guesses, evidence=accumulate(fits, keep))
 
     def step(self, seen: Representation, brought: Representation) -> Representation:
         assert seen.slots is not None and brought.slots is not None
-        assert brought.actions is not None and brought.evidence is not None
+        assert seen.actions is not None and brought.evidence is not None
         guesses = self.inverse_model(brought.slots, seen.slots)
-        evidence = DECAY * brought.evidence + log_likelihood(guesses, brought.actions[..., 0, :])
+        evidence = DECAY * brought.evidence + log_likelihood(guesses, seen.actions[..., 0, :])
         return replace(seen, guesses=guesses, evidence=evidence)
 
     def guess(self, slots: Float[Array, "T B K D"]) -> Float[Array, "T-1 B K A"]:

@@ -6,14 +6,14 @@ Each has `prepare` (work on tokens that needs no slots), `start` (slots before a
 
 import functools
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.config.networks import EncoderConfig, Precision
+from marl_vad.config.settings import Precision
 from marl_vad.encoders.tokens import Tokens
 
 POSITION, VELOCITY, FEATURES = slice(0, 2), slice(2, 4), slice(4, None)
@@ -57,7 +57,10 @@ class LightAttention(nn.Module):
     grouping both scales start at 1, where slots blur into one, and the fields for them aren't read.
     """
 
-    config: EncoderConfig
+    num_slots: int
+    reach: float | None = None
+    """More than the radius of any one thing. With it, a slot idles until some thing needs it."""
+    learns_grouping: bool = False
     position_gain: float = 8.0
     feature_gain: float = 4.0
     inertia: float = 0.01
@@ -67,8 +70,11 @@ class LightAttention(nn.Module):
     least_ink: float = 0.1
     """Less ink than this, about two pixels' worth, is no thing."""
 
+    crosses_frames: ClassVar[bool] = False
+    """Whether a gradient goes from a frame's slots to those of the frame before."""
+
     def setup(self) -> None:
-        if self.config.grouping == "learned":
+        if self.learns_grouping:
             self.log_gains = self.param("log_gains", nn.initializers.zeros, (2,))
 
     def prepare(self, tokens: Tokens) -> Tokens:
@@ -84,7 +90,7 @@ class LightAttention(nn.Module):
             chosen = jnp.take_along_axis(points, jnp.argmax(gap * tokens.weight, -1)[..., None, None], -1)
             return jnp.minimum(gap, (((points - chosen) * gains) ** 2).sum(-2)), chosen[..., 0]
 
-        _, chosen = jax.lax.scan(choose, jnp.full_like(tokens.weight, 1e4), length=self.config.num_slots)
+        _, chosen = jax.lax.scan(choose, jnp.full_like(tokens.weight, 1e4), length=self.num_slots)
         chosen = jax.lax.stop_gradient(jnp.moveaxis(chosen, 0, -2))
         return join(chosen[..., :2], chosen[..., 2:])
 
@@ -99,7 +105,7 @@ class LightAttention(nn.Module):
         # |token|² is the same for every slot, so it drops out of the softmax.
         logits = 2 * query @ points - (query * centres).sum(-1, keepdims=True)
         attention = nn.softmax(logits, -2)
-        if self.config.reach is not None:
+        if self.reach is not None:
             attention *= in_use(slots)[..., None]
         won = attention * tokens.weight[..., None, :]
         total = jnp.einsum("...kn,...cn->...kc", won, points) + self.inertia * centres
@@ -112,7 +118,7 @@ class LightAttention(nn.Module):
         Two places are the same thing if they are within 1, counting `reach` or `look_reach` as 1.
         """
         points = jnp.concatenate([tokens.position, tokens.features], -2)
-        units = jnp.array([reach] * 2 + [self.look_reach] * self.config.slot_width)
+        units = jnp.array([reach] * 2 + [self.look_reach] * tokens.features.shape[-2])
 
         def gap2(slots: Slots, counted: Bool[Array, "*batch K"]) -> Float[Array, "*batch N"]:
             own, others = _centres(slots) / units, points / units[:, None]
@@ -138,20 +144,10 @@ class LightAttention(nn.Module):
 
     def _gains(self, width: int) -> Float[Array, " width"]:
         gains: Any = (self.position_gain, self.feature_gain)
-        if self.config.grouping == "learned":
+        if self.learns_grouping:
             # Never below 1: until the CNN finds things, blur is best, and near 0 no gradient would bring them back.
             gains = jnp.exp(LOG_GAIN_RATE * jnp.abs(self.log_gains))
         return jnp.array([gains[0]] * 2 + [gains[1]] * (width - 2))
-
-
-class Gate(nn.Module):
-    """A GRU's update gate alone. What passes through it stays linear, so a position can be read off precisely."""
-
-    @nn.compact
-    def __call__(self, state: Features, inputs: Features) -> tuple[Features, Features]:
-        keep = nn.sigmoid(nn.Dense(state.shape[-1])(jnp.concatenate([state, inputs], -1)) - 2)  # it starts nearly open
-        state = keep * state + (1 - keep) * inputs
-        return state, state
 
 
 class PlainAttention(nn.Module):
@@ -160,17 +156,23 @@ class PlainAttention(nn.Module):
     A slot has no position of its own: the one in the layout is a linear read-out of its features.
     """
 
-    config: EncoderConfig
+    num_slots: int
+    slot_width: int
     precision: Precision = "float32"
     """Of the work on tokens. Slots stay float32."""
+    cell: type[nn.Module] | None = None
+    """How a slot takes in what it attends to, if not by a GRU."""
+
+    crosses_frames: ClassVar[bool] = True
+    reach: ClassVar[None] = None
 
     def setup(self) -> None:
-        width, dense = self.config.slot_width, functools.partial(nn.Dense, dtype=self.precision)
-        self.initial = self.param("initial", nn.initializers.normal(1.0), (self.config.num_slots, width))
+        width, dense = self.slot_width, functools.partial(nn.Dense, dtype=self.precision)
+        self.initial = self.param("initial", nn.initializers.normal(1.0), (self.num_slots, width))
         self.embed = nn.Sequential([dense(width), nn.relu, dense(width), nn.LayerNorm(dtype=self.precision)])
         self.key_value = nn.Dense(2 * width, use_bias=False)
         self.query = nn.LayerNorm()  # its projection would only multiply the keys' own
-        self.update = nn.GRUCell(width) if self.config.update == "gru" else Gate()
+        self.update = self.cell() if self.cell else nn.GRUCell(width)
         self.locate = nn.Dense(2, kernel_init=nn.initializers.normal(0.1 / width**0.5))
 
     def prepare(self, tokens: Tokens) -> Tokens:
@@ -190,7 +192,7 @@ class PlainAttention(nn.Module):
         # Keys and values are linear in the tokens, so their matrices go on the few slots instead of the many tokens.
         to_key, to_value = jnp.split(self.key_value(jnp.eye(tokens.features.shape[-2])), 2, -1)
         product = functools.partial(jnp.einsum, preferred_element_type=jnp.float32)
-        query = self.query(slots[..., FEATURES]) @ to_key.T / self.config.slot_width**0.5
+        query = self.query(slots[..., FEATURES]) @ to_key.T / self.slot_width**0.5
         attention = nn.softmax(product("...kc,...cn->...kn", query.astype(self.precision), tokens.features), -2)
         won = attention * tokens.weight[..., None, :]
         total = product("...kn,...cn->...kc", won.astype(self.precision), tokens.features)

@@ -10,11 +10,9 @@ from typing import Any
 from marl_vad.config.files import check_writable
 from marl_vad.config.study import Study
 from marl_vad.launch.job import AlgorithmFactory, Failures, Job, LaunchConfig
-from marl_vad.launch.limits import GIGABYTE, cores, process_memory, shared_memory
-from marl_vad.launch.memory import check_fits, estimate_bytes
+from marl_vad.launch.limits import cores, shared_memory
 from marl_vad.launch.pool import Pool
 from marl_vad.launch.progress import StudyProgress
-from marl_vad.storage.pretrained import check_reusable
 from marl_vad.storage.resuming import check_resumable
 from marl_vad.storage.wandb_log import chosen_id
 
@@ -38,12 +36,9 @@ def train_studies(
     for job in sorted(jobs, key=lambda job: job.folders[0].finished()):  # a refusal says how to resume, if it can
         check_resumable(job.folders[0], job.runs[0])
     jobs = [job for job in jobs if not job.folders[0].finished()]
-    memory = launch.mem * GIGABYTE if launch.launcher == "slurm" else process_memory()
     for job in jobs:
         check_writable(job.folders[0].path)
         job.folders[0].check_free()
-        check_fits(job.runs[0], memory)
-        check_reusable(job.runs[0])
     if skipped := count - len(jobs):
         print(f"{skipped} of {count} runs are already finished.", file=sys.stderr)
     if not jobs:
@@ -52,11 +47,9 @@ def train_studies(
 
 
 def _locally(jobs: list[Job], launch: LaunchConfig) -> Failures:
-    runs = [job.runs[0] for job in jobs]
-    fitting = min(cores() // launch.threads, shared_memory() // max(map(estimate_bytes, runs)))
     with Pool(launch) as pool:
-        backend, jobs = pool.survey(jobs)
-        on_gpu = backend != "cpu"
+        backend, needed, jobs = pool.survey(jobs)
+        on_gpu, fitting = backend != "cpu", min(cores() // launch.threads, shared_memory() // needed)
         jobs = _by_arm(jobs) if launch.vmaps_seeds(on_gpu) else jobs
         with StudyProgress(jobs) as progress:
             slowest_first = sorted(jobs, key=lambda job: not job.runs[0].sees_pixels)
@@ -68,7 +61,7 @@ def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
 
     check_slurm(out)
     with Pool(launch) as pool:
-        _, jobs = pool.survey(jobs)
+        *_, jobs = pool.survey(jobs)
     jobs = _by_arm(jobs) if launch.vmaps_seeds(launch.gpus > 0) else jobs
     with StudyProgress(jobs) as progress:
         return run_on_slurm(jobs, out, launch, progress.refresh)

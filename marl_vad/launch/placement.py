@@ -1,14 +1,15 @@
 """Laying a job out on this process's devices, in calls that fit their memory."""
 
 import math
+from typing import Any
 
 import jax
 import numpy as np
 from jax.sharding import Mesh
 
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution, largest_divisor
-from marl_vad.algorithms.registry import make_algorithm
-from marl_vad.algorithms.stepper import FusedStepper, HostStepper
+from marl_vad.algorithms.stepper import Stepper
 from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import UsageError
 from marl_vad.launch.job import Job, LaunchConfig
@@ -17,7 +18,6 @@ from marl_vad.launch.limits import GIGABYTE, process_memory
 USABLE = 0.9
 """The share of a device's memory that one call may take. The rest is for waiting seeds, and for gaps."""
 
-Stepper = HostStepper | FusedStepper
 _latest: list[tuple[tuple, Stepper]] = []
 """The last arm's compiled code, which its next seed reuses."""
 
@@ -43,19 +43,19 @@ def make_stepper(job: Job, seeds: int) -> Stepper:
     key = repr(settings), job.launch, job.factory, execution.fused and seeds
     if not _latest or _latest[0][0] != key:
         _latest.clear()
-        stepper = (
-            _fitted(job, execution, seeds)
-            if execution.fused
-            else HostStepper(make_algorithm(config, execution, job.factory))
-        )
+        stepper = _fitted(job, execution, seeds) if execution.fused else Stepper(_algorithm(job, config, execution))
         _latest.append((key, stepper))
     return _latest[0][1]
 
 
-def _fitted(job: Job, execution: Execution, seeds: int) -> FusedStepper:
+def _algorithm(job: Job, config: Any, execution: Execution) -> Any:
+    return job.factory(config) if job.factory else make_algorithm(config, execution)
+
+
+def _fitted(job: Job, execution: Execution, seeds: int) -> Stepper:
     """With fewer seeds in a call, and then fewer episodes in a piece, until XLA says that a call fits."""
     config, room = job.runs[0], USABLE * device_memory()
-    stepper, width = FusedStepper(make_algorithm(config, execution, job.factory)), seeds
+    stepper, width = Stepper(_algorithm(job, config, execution), fused=True), seeds
     while (needed := _needed(stepper, width)) > room:
         share = room / needed if math.isfinite(needed) else 0.5
         if width > 1:
@@ -69,12 +69,12 @@ def _fitted(job: Job, execution: Execution, seeds: int) -> FusedStepper:
                 f" lower {'--num-envs' if isinstance(config, RunConfig) else '--batch-size'}, with another --out"
             )
         config = config.model_copy(update={"piece_size": max(1, int(piece * min(share, 0.5)))})
-        stepper = FusedStepper(make_algorithm(config, execution, job.factory))
+        stepper = Stepper(_algorithm(job, config, execution), fused=True)
     stepper.width = width
     return stepper
 
 
-def _needed(stepper: FusedStepper, seeds: int) -> float:
+def _needed(stepper: Stepper, seeds: int) -> float:
     """XLA tries out kernels on a GPU as it compiles, so compiling can run out of memory too."""
     try:
         return stepper.peak_bytes(seeds)

@@ -44,13 +44,13 @@ class Pool:
             worker.shutdown(kill_workers=error is not None)
         self._held_end.close()
 
-    def survey(self, jobs: Sequence[Job]) -> tuple[str, list[Job]]:
-        """Check the jobs with JAX. Returns the name of its backend, and the jobs with the files that they read."""
-        backend, files = self._worker(0).submit(_survey, [job.runs[0] for job in jobs], self._launch).result()
+    def survey(self, jobs: Sequence[Job]) -> tuple[str, int, list[Job]]:
+        """Check the jobs with JAX. Returns its backend, the most bytes that one needs, and them with the files read."""
+        backend, needed, files = self._worker(0).submit(_survey, [job.runs[0] for job in jobs], self._launch).result()
         if self._on_gpu and backend == "cpu":  # it was started with a GPU's threads
             self._on_gpu = False
             self._workers.pop(0).shutdown()
-        return backend, [replace(job, files=own) for job, own in zip(jobs, files, strict=True)]
+        return backend, needed, [replace(job, files=own) for job, own in zip(jobs, files, strict=True)]
 
     def run(self, jobs: Sequence[Job], workers: int, refresh: Callable[[], None]) -> Failures:
         """Train the jobs, so many at once."""
@@ -106,10 +106,10 @@ def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
     threading.Thread(target=follow_parent, daemon=True).start()
 
 
-def _survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, list[Files]]:
+def _survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, int, list[Files]]:
     from marl_vad.launch.worker import survey
 
-    return survey(runs, launch), [files_read(config) for config in runs]
+    return *survey(runs, launch), [files_read(config) for config in runs]
 
 
 def _run(job: Job) -> Failures:

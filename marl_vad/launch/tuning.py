@@ -8,11 +8,12 @@ import optuna
 import pandas as pd
 import tomli_w
 
+from marl_vad.config.arms import ARMS
 from marl_vad.config.entries import Suite, load_suite, search_centre
 from marl_vad.config.files import read_toml
-from marl_vad.config.layers import Table, merge, nest, read_config
-from marl_vad.config.run import ARMS, RunConfig
-from marl_vad.config.settings import UsageError
+from marl_vad.config.layers import read_config
+from marl_vad.config.run import RunConfig
+from marl_vad.config.settings import Table, UsageError, merge, nest
 from marl_vad.config.sources import is_source
 from marl_vad.config.suite import EXPERT, FLOOR, TRIAL, TUNING_TASKS
 from marl_vad.evaluation.scores import normalised, scale_ends

@@ -12,13 +12,14 @@ from typing import Any
 import jax
 import numpy as np
 
-from marl_vad.algorithms.registry import check_run
+from marl_vad.algorithms.assembly import check_run, make_algorithm
 from marl_vad.algorithms.stepper import CHUNK
-from marl_vad.algorithms.trainer import Trainer
+from marl_vad.algorithms.trainer import Trainer, TrainState
 from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.schedule import checkpoint_points, evaluation_points
 from marl_vad.config.settings import UsageError
 from marl_vad.launch.job import Failures, Job, LaunchConfig
+from marl_vad.launch.limits import GIGABYTE, process_memory
 from marl_vad.launch.placement import Stepper, choose_execution, make_stepper
 from marl_vad.storage.fingerprints import ChangedFile, check_files
 from marl_vad.storage.journal import Diverged, Journal
@@ -26,20 +27,37 @@ from marl_vad.storage.pretrained import pretrained_encoder
 from marl_vad.storage.provenance import Stopwatch
 from marl_vad.storage.resuming import check_resumable
 
+PROCESS_BYTES = GIGABYTE
+"""JAX, its compiler and the other libraries."""
 CHECKPOINT_SECONDS = 600
 """A long run saves this often too, and a Slurm job at least four times within its time limit."""
 CALL_SECONDS = 3.0
 """How long the updates of one call should take. Signals, the log and checkpoints all wait for its end."""
 
 
-def survey(runs: Sequence[Run], launch: LaunchConfig) -> str:
-    """Refuse what only JAX can find wrong, before anything is written. Returns the backend's name."""
+def survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, int]:
+    """Refuse what only JAX can find wrong, before anything is written.
+
+    Returns the name of its backend, and the bytes that the largest run needs of the host.
+    """
+    is_local = launch.launcher == "local"
+    on_gpu = jax.default_backend() != "cpu" if is_local else launch.gpus > 0  # `placement` fits a run to a GPU
+    room, most = process_memory() if is_local else launch.mem * GIGABYTE, 0
     for config in {(config.arm, getattr(config, "task", None)): config for config in runs}.values():
-        if isinstance(config, RunConfig) and config.own_parts:
-            check_run(config)
-    if launch.launcher == "local":
+        needed = check_run(config, room) if isinstance(config, RunConfig) else config.estimated_bytes  # type: ignore[attr-defined]
+        if (most := max(most, PROCESS_BYTES + needed)) > room and not on_gpu:
+            raise UsageError(
+                f"{config.arm} needs about {most / GIGABYTE:,.1f} GB of memory, and may use {room / GIGABYTE:,.1f} GB; "
+                f"lower {config.sized_by}"
+            )
+        if pretrained := pretrained_encoder(config):
+            state = jax.eval_shape(make_algorithm(config).init, np.uint32(0))  # type: ignore[arg-type]
+            if not isinstance(state, TrainState):
+                raise UsageError("init_from needs an algorithm that is a marl_vad.Trainer")
+            state.with_encoder(pretrained.params)
+    if is_local:
         choose_execution(launch)
-    return jax.default_backend()
+    return jax.default_backend(), most
 
 
 def run_job(job: Job) -> Failures:

@@ -1,1 +1,1 @@
-"""All that only stored runs of older formats need."""
+"""What the runs of earlier formats need: their settings, their checkpoints and their networks."""

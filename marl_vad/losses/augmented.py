@@ -10,9 +10,11 @@ import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from marl_vad.config.settings import Fraction, Weight
 from marl_vad.encoders.interface import Representation
 from marl_vad.encoders.layers import Relations
 from marl_vad.losses.interface import Clip, LossOutput, Scalar
+from marl_vad.losses.latent_actions import ModelWidth
 from marl_vad.losses.rivals import Rival
 from marl_vad.rendering.frames import Frames, batch_shape, frame_shape, rearranged
 
@@ -35,13 +37,18 @@ class Contrastive(Rival):
     The encoder makes the queries, its moving average makes the keys, and a bilinear product compares them.
     """
 
+    decay: Fraction = 0.95
+    """Decay of its key encoder, per gradient step."""
+    sizes: ModelWidth = ModelWidth()
+
+    settings_table = "curl"
     uses_encoder: ClassVar[bool] = True
     clip_episodes: ClassVar[int | None] = 2
     """So that some of the wrong answers are from another episode."""
 
     @property
     def target_decay(self) -> float:
-        return self.config.curl_decay
+        return self.decay
 
     @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
@@ -57,7 +64,7 @@ class Contrastive(Rival):
         keys = stop_gradient(vectors(clip.encode_target(shifted(clip.frames, other))))
         logits, places = nn.Dense(keys.shape[-1], use_bias=False)(queries) @ keys.T, jnp.arange(len(keys))
         error = optax.softmax_cross_entropy_with_integer_labels(logits, places).mean()
-        return self.config.curl_weight * error, {"contrastive": error, "accuracy": (logits.argmax(-1) == places).mean()}
+        return self.weight * error, {"contrastive": error, "accuracy": (logits.argmax(-1) == places).mean()}
 
 
 class ShiftInvariance(Rival):
@@ -67,6 +74,10 @@ class ShiftInvariance(Rival):
     frames to those on the true ones.
     """
 
+    weight: Weight = 0.1
+    """Weight of this loss."""
+
+    settings_table = "drq"
     uses_encoder: ClassVar[bool] = True
     uses_policy: ClassVar[bool] = True
 
@@ -76,4 +87,4 @@ class ShiftInvariance(Rival):
         policy, value = jax.tree.map(stop_gradient, clip.policy(clip.representation))
         new_policy, new_value = clip.policy(clip.encode(shifted(clip.frames, key)))
         divergence, error = policy.kl_divergence(new_policy).mean(), optax.l2_loss(new_value, value).mean()
-        return self.config.drq_weight * (divergence + error), {"policy_kl": divergence, "value_error": error}
+        return self.weight * (divergence + error), {"policy_kl": divergence, "value_error": error}

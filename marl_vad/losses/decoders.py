@@ -1,14 +1,16 @@
 """Decoders: each scores how badly a set of slots explains a frame."""
 
 import functools
-from typing import Any
+from typing import Annotated, Any, Literal
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
+from pydantic import Field
 
-from marl_vad.config.networks import DecoderConfig, Precision
+from marl_vad.config.run import RunConfig
+from marl_vad.config.settings import Precision, Settings, UsageError, Weight, Width
 from marl_vad.encoders.cells import CellCNN, Cells
 from marl_vad.encoders.layers import ABSENT
 from marl_vad.encoders.patch_layers import blur
@@ -23,6 +25,44 @@ NARROWEST_BLOB, BLOB_RANGE = 0.04, 0.2
 OWN_CELLS_WIDTH = 8
 GRID = 8
 """The side of the broadcast grid."""
+
+
+class DecoderConfig(Settings):
+    """The decoder that scores slots against a frame, for any loss that reconstructs."""
+
+    settings_table = "decoder"
+
+    kind: Literal["blobs", "cells", "broadcast"] = "blobs"
+    """blobs: a Gaussian per slot explains the lit patches. cells: it explains the patches that hold a thing, which
+    the cells term finds on any background. broadcast: the thesis's spatial broadcast decoder."""
+    cells_weight: Weight = 30.0
+    """Weight of the cells term beside the blobs'."""
+    presence_cost: Weight = 2.0
+    """What the cells term charges for calling a cell a thing, in nats."""
+    width: Width = 32
+    """Channels of the broadcast decoder."""
+    num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
+    """How many of the brightest patches the blobs explain when given whole frames."""
+    still_scenery: bool = False
+    """The cells term learns one picture of what every episode shows, such as walls, and counts it as background."""
+    tied_colour: bool = False
+    """A blob's colour is its slot's first three features, by which the policy starts to tell slots apart."""
+
+    traced_fields = ("cells_weight", "presence_cost")
+
+
+class Decodes:
+    """What every loss with a `decoder_config` shares."""
+
+    @property
+    def heavy(self: Any) -> bool:
+        return self.decoder_config.kind == "broadcast"
+
+    def check(self: Any, run: RunConfig) -> None:
+        if not run.sees_pixels:
+            raise UsageError("only an agent that observes pixels can add a loss with a decoder")
+        if self.decoder_config.kind == "blobs" and not run.render.on_black:
+            raise UsageError('the blobs decoder needs a black background; use decoder.kind = "cells"')
 
 
 class BlobDecoder(nn.Module):
@@ -115,6 +155,8 @@ def _mixture_error(
     colour, logit = blob[..., :3] + 1 / 3, blob[..., 4:]
     spread = NARROWEST_BLOB + BLOB_RANGE * nn.sigmoid(blob[..., 3:4])
     if config.tied_colour:
+        if slots[..., FEATURES].shape[-1] < 3:
+            raise UsageError("decoder.tied_colour needs an encoder.slot_width of at least 3")
         colour = slots[..., FEATURES][..., :3]
     if present is not None:
         logit = jnp.where(present[..., None], logit, ABSENT)

@@ -7,16 +7,16 @@ import flax.linen as nn
 import jax.numpy as jnp
 from flax import struct
 from jax.lax import stop_gradient
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Float, PRNGKeyArray
 
-from marl_vad.config.losses import ImitationConfig, MirrorConfig, VADConfig
-from marl_vad.config.networks import DecoderConfig, Precision
+from marl_vad.config.settings import Count, Fraction, Positive, Precision, Settings, UsageError, Weight
 from marl_vad.encoders.interface import Representation
-from marl_vad.encoders.layers import InverseModel
+from marl_vad.encoders.layers import ABSENT, InverseModel
 from marl_vad.encoders.slot_attention import VELOCITY
-from marl_vad.losses.decoders import make_decoder, reconstruction
+from marl_vad.losses.decoders import DecoderConfig, Decodes, make_decoder, reconstruction
 from marl_vad.losses.goals import GoalPolicy, closing_speed
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, is_zero, masked_mean
+from marl_vad.losses.latent_actions import InverseSizes, ModelWidth
 from marl_vad.losses.own_actions import own_action_error
 from marl_vad.losses.teachers import (
     Explanations,
@@ -31,6 +31,27 @@ SLIP = 0.05
 """The chance that a teacher acts at random."""
 GOAL_SHARPNESS, ACTION_SHARPNESS = 4.0, 2.0
 """The pupil follows the teachers' likeliest choices, not their whole spread: it multiplies their logits by these."""
+
+
+class MirrorConfig(Settings):
+    """Copying the other agents from pixels."""
+
+    settings_table = "mirror"
+
+    weight: Weight = 1.0
+    """The weight of copying at the start of training."""
+    until: Positive = 0.2
+    """The share of training by which that has fallen, linearly, to 0."""
+    recon_weight: Weight = 0.3
+    """Weight of the recon arm's loss. At 0 there is no decoder."""
+    teachers: Count = 2
+    """The most slots to copy at once."""
+    goal_memory: Fraction = 0.85
+    """How much a teacher's next or last move says of its goal now; at 0, a goal lasts one step."""
+    full_purpose: Positive = 0.3
+    """Teachers are trusted in full once their actions are predicted this many nats better than by chance."""
+
+    traced_fields = ("weight", "until", "recon_weight", "goal_memory", "full_purpose")
 
 
 @struct.dataclass
@@ -53,14 +74,14 @@ class Lesson:
     """Their sum trains the models."""
 
 
-class Imitation(AuxiliaryLoss):
+class Imitation(Decodes, AuxiliaryLoss):
     """All that `MirrorVAD` and `CloningFromObservation` share. A subclass says how moves reveal actions.
 
     loss = recon_weight · reconstruction + the lesson's errors + trust · copying_weight · cross-entropy(target, actor)
     """
 
     config: MirrorConfig = MirrorConfig()
-    sizes: VADConfig = VADConfig()
+    sizes: ModelWidth = ModelWidth()
     decoder_config: DecoderConfig = DecoderConfig()
     precision: Precision = "float32"
 
@@ -75,13 +96,15 @@ class Imitation(AuxiliaryLoss):
         batch = clip if clip.batch is None else clip.batch.checked()
         if batch.policy is None:
             raise ValueError("copying needs the clip's policy: a function from a Representation to a policy and value")
+        if not clip.discrete:
+            raise UsageError("copying the other agents needs discrete actions")
         lesson, seen = self.watch(batch), batch.representation or Representation(slots=batch.slots)
-        surprise = -(lesson.target * batch.policy(seen)[0].logits).sum(-1)
+        surprise = cross_entropy(lesson.target, batch.policy(seen)[0].logits)
         copying_error = masked_mean(surprise[:-1], batch.pairs().any(-1))
         errors, trust = dict(lesson.errors), lesson.trust
         if clip.guess is not None:  # the agent looks for itself, by an inverse model of its own
             errors["finder_error"] = own_action_error(clip.guess(stop_gradient(batch.slots)), batch)
-        loss = sum(errors.values(), trust * copying_weight(config, progress) * copying_error)
+        loss = sum(errors.values(), trust * fading(config.weight, config.until, progress) * copying_error)
         terms = errors | {"copying_error": copying_error, "purpose": lesson.purpose, "trust": trust}
         if clip.frames is not None and not is_zero(config.recon_weight):
             decoder = make_decoder(self.decoder_config, self.precision)
@@ -141,6 +164,8 @@ class Imitation(AuxiliaryLoss):
 class CloningFromObservation(Imitation):
     """BCO (Torabi et al., 2018): an inverse model learns the agent's own actions, and labels the others' moves."""
 
+    sizes: InverseSizes = InverseSizes()
+
     @nn.nowrap
     def explain(self, velocity: Float[Array, "T B K 2"], num_actions: int) -> Explanations:
         model = InverseModel(self.sizes.width, num_actions, self.sizes.difference, name="inverse_model")
@@ -151,17 +176,11 @@ class CloningFromObservation(Imitation):
         return (stop_gradient(nn.softmax(explanations)) * jnp.log(policy)).sum(-1)
 
 
-def copying_weight(config: ImitationConfig, progress: Scalar | float) -> Scalar:
-    return config.weight * jnp.maximum(1 - progress / config.until, 0)
+def cross_entropy(target: Float[Array, "*batch A"], log_policy: Float[Array, "*batch A"]) -> Float[Array, "*batch"]:
+    """Over the actions that are available to the agent."""
+    return -jnp.where(log_policy > ABSENT / 2, target * log_policy, 0).sum(-1)
 
 
-def recent_actions(
-    actions: Float[Array, "T B K A"], first: Bool[Array, "T B"] | None, count: int
-) -> Float[Array, "T B K count A"]:
-    """The `count` actions before each row, oldest first, and zeros for any before its episode or before row 0."""
-    begins = (jnp.zeros(actions.shape[:2], bool) if first is None else first).at[0].set(True)
-    recent: list[Array] = []
-    for _ in range(count):
-        actions = jnp.where(begins[..., None, None], 0, jnp.roll(actions, 1, 0))
-        recent.insert(0, actions)
-    return jnp.stack(recent, -2)
+def fading(weight: float, until: float, progress: Scalar | float) -> Scalar:
+    """The weight, falling linearly to 0 by this share of training."""
+    return weight * jnp.maximum(1 - progress / until, 0)

@@ -8,8 +8,11 @@ import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
+from marl_vad.config.fields import Part
+from marl_vad.config.run import RunConfig
+from marl_vad.config.settings import Table
 from marl_vad.encoders.interface import Representation
 from marl_vad.rendering.frames import Frames, batch_shape
 
@@ -22,6 +25,7 @@ _ON_REQUEST = {
     "uses_policy": ("policy",),
     "uses_encoder": ("encode", "encode_target"),
     "uses_others_actions": ("others_actions",),
+    "uses_others_views": ("others_policy",),
     "uses_batch": ("batch",),
 }
 NEEDS = ("needs_slots", *_ON_REQUEST)
@@ -59,6 +63,8 @@ class Clip:
     """The other agents' true actions, as `actions`, padded with zeros to the widest. Only if the loss asks."""
     policy: Callable[[Representation], tuple[Any, Array]] | None = struct.field(pytree_node=False, default=None)
     """A representation to the agent's policy, as a distrax distribution, and its value. Only if the loss asks."""
+    others_policy: Callable[[], Any] | None = struct.field(pytree_node=False, default=None)
+    """The agent's policy in the place of each other agent, with the axes `T B N-1`. Only if the loss asks."""
     encode: Callable[[Frames], Representation] | None = struct.field(pytree_node=False, default=None)
     """`T B` altered frames to what the agent would make of them. Only if the loss asks."""
     encode_target: Callable[[Frames], Representation] | None = struct.field(pytree_node=False, default=None)
@@ -139,7 +145,7 @@ class Clip:
         return jnp.ones(self.slots.shape[:2], bool) if self.first is None else ~self.first.astype(bool)
 
 
-class AuxiliaryLoss(nn.Module):
+class AuxiliaryLoss(nn.Module, Part):
     """A flax module that turns a clip into a loss. Its gradient reaches the encoder through `clip.slots`."""
 
     needs_slots: ClassVar[bool] = False
@@ -154,12 +160,36 @@ class AuxiliaryLoss(nn.Module):
     """Set it to be given `clip.encode` and, with a `target_decay`, `clip.encode_target`."""
     uses_others_actions: ClassVar[bool] = False
     """Set it to be given the other agents' true actions. Every report then marks the arm as privileged."""
+    uses_others_views: ClassVar[bool] = False
+    """Set it, with `uses_others_actions`, to be given `clip.others_policy`. It is for an agent that observes state."""
     uses_batch: ClassVar[bool] = False
     """Set it to be given `clip.batch`."""
     clip_episodes: ClassVar[int | None] = None
     """Set it to be given clips of exactly this B."""
     traced_fields: ClassVar[tuple[str, ...]] = ()
     """Name your weights here, and all their values but 0 share one compilation. They arrive as JAX scalars."""
+
+    @classmethod
+    def settings(cls, task: Any, agent: int) -> Table:
+        """The defaults that it brings to a run's other settings, for this agent of this task."""
+        return {}
+
+    @nn.nowrap
+    def check(self, run: RunConfig) -> None:
+        """Raise a `UsageError` if it can't be part of this run."""
+
+    @property
+    def heavy(self) -> bool:
+        """Whether it has full-size convolutions, so that one episode is as much as a CPU should hold at once."""
+        return False
+
+    def codes(self, clip: Clip) -> Int[Array, "T-1 B K"] | None:
+        """Each transition's likeliest latent action, if it has discrete ones, for `eval` and `watch`."""
+        return None
+
+    def watch(self, clip: Clip) -> Any:
+        """The `Lesson` of a loss that copies other agents, for `watch`."""
+        return None
 
     @property
     def target_decay(self) -> float | None:

@@ -1,12 +1,52 @@
 """The prior and the forward model of a slot's latent action (thesis, section 3.4.3)."""
 
+from typing import Annotated, Self
+
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from pydantic import Field, model_validator
 
+from marl_vad.config.settings import Count, Positive, Settings, Width
 from marl_vad.encoders.layers import MLP
 from marl_vad.encoders.slot_attention import Slots
+
+
+class ModelWidth(Settings):
+    """The size of L_VAD's models. Its rivals have these settings too, so that none has the larger models."""
+
+    settings_table = "vad"
+
+    width: Width = 32
+    """Width of the inverse and forward models."""
+
+
+class InverseSizes(ModelWidth):
+    """Of an inverse model."""
+
+    difference: bool = True
+    """The inverse model reads the slot's change instead of the next slot."""
+
+
+class ForwardSizes(ModelWidth):
+    """Of a forward model."""
+
+    forward_gain: Positive = 1.0
+    """Scales the change that the forward model predicts. A small one keeps a slot near what it decodes to."""
+    transformer_layers: Annotated[int, Field(ge=0, le=16)] = 0
+    """Layers of the forward model's transformer over all slots; at 0 an MLP predicts each slot alone."""
+    transformer_heads: Count = 4
+    """Its attention heads."""
+
+    @model_validator(mode="after")
+    def _heads_divide_width(self) -> Self:
+        if self.transformer_layers and self.width % self.transformer_heads:
+            raise ValueError("width must be a multiple of transformer_heads")
+        return self
+
+    def forward_model(self) -> "ForwardModel":
+        return ForwardModel(self.width, self.transformer_layers, self.transformer_heads, self.forward_gain)
 
 
 class PolicyPrior(nn.Module):

@@ -7,8 +7,9 @@ import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from marl_vad.config.settings import Weight
 from marl_vad.encoders.slot_attention import VELOCITY
-from marl_vad.losses.imitation import Imitation
+from marl_vad.losses.imitation import Imitation, fading
 from marl_vad.losses.interface import Clip, LossOutput, Scalar, masked_mean
 from marl_vad.losses.teachers import Explanations
 
@@ -37,12 +38,19 @@ class MotionModel(nn.Module):
 
 
 class MirrorVAD(Imitation):
-    """The others' actions stay latent. With so few, the sum over them is exact, so there is no inverse model or KL:
+    """Infers the others' actions and goals, by the model that explains its own moves, and copies them.
+
+    Their actions stay latent. With so few, the sum over them is exact, so there is no inverse model or KL:
 
     log p(v_t+1 | g, s_t) = log Σ_a π(a | g, s_t) · p(v_t+1 | a, v_t)
 
     The agent's own moves train the same motion model with their true actions, so latent action n means action n.
     """
+
+    motion_weight: Weight = 0.3
+    """How hard the motion model trains the encoder, while copying lasts. At ten times this, the slots freeze."""
+
+    settings_table, traced_fields = "mirror", ("motion_weight",)
 
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 0.0) -> LossOutput:
         """Every slot should also move as some action would move it, which steadies the encoder's first positions.
@@ -55,9 +63,7 @@ class MirrorVAD(Imitation):
         num_actions = clip.causes()[0].shape[-1]
         explanations = MotionModel(num_actions, parent=None).apply(fixed, clip.slots[..., VELOCITY])
         jitter = -masked_mean(nn.logsumexp(cast(Explanations, explanations), -1, 1 / num_actions), clip.pairs())
-        return loss + self.config.motion_weight * jnp.maximum(1 - progress / self.config.until, 0) * jitter, terms | {
-            "jitter": jitter
-        }
+        return loss + fading(self.motion_weight, self.config.until, progress) * jitter, terms | {"jitter": jitter}
 
     @nn.nowrap
     def explain(self, velocity: Float[Array, "T B K 2"], num_actions: int) -> Explanations:

@@ -9,24 +9,26 @@ import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 
-from marl_vad.config.losses import RivalsConfig, VADConfig
-from marl_vad.config.networks import DecoderConfig, Precision
+from marl_vad.config.settings import Count, Fraction, Precision, Weight
 from marl_vad.encoders.layers import ABSENT, MLP, InverseModel, Relations
 from marl_vad.encoders.slot_attention import Slots
-from marl_vad.losses.decoders import make_decoder, reconstruction
+from marl_vad.losses.decoders import DecoderConfig, Decodes, make_decoder, reconstruction
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
+from marl_vad.losses.latent_actions import ForwardSizes, InverseSizes, ModelWidth
 from marl_vad.losses.own_actions import own_action_error
-from marl_vad.losses.vad import make_forward_model
 
 BLOBS_OF_FEATURES = (10, 8)
 """How many, and how wide."""
 
 
 class Rival(AuxiliaryLoss):
-    """Takes the size of its models from L_VAD's settings, so that neither has the larger ones."""
+    weight: Weight = 1.0
+    """Weight of this loss."""
 
-    config: RivalsConfig = RivalsConfig()
-    sizes: VADConfig = VADConfig()
+    traced_fields = ("weight",)
+
+
+class DecodingRival(Decodes, Rival):
     decoder_config: DecoderConfig = DecoderConfig()
     precision: Precision = "float32"
 
@@ -40,8 +42,10 @@ class Rival(AuxiliaryLoss):
         return blobs.reshape(*slots.shape[:-2], count, width), None
 
 
-class Reconstruction(Rival):
+class Reconstruction(DecodingRival):
     """This frame, from its own slots (Slot Attention: Locatello et al., 2020)."""
+
+    settings_table = "recon"
 
     @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
@@ -49,11 +53,17 @@ class Reconstruction(Rival):
         slots, present = self.drawable(clip.slots, clip, clip.present)
         decoder = make_decoder(self.decoder_config, self.precision)
         error, terms = reconstruction(decoder, slots, clip, present, clip.real().any(-1))
-        return self.config.recon_weight * error, terms
+        return self.weight * error, terms
 
 
-class NextFrame(Rival):
+class NextFrame(DecodingRival):
     """The next frame, from slots moved on with no latent action (SAVi's predictor: Kipf et al., 2022)."""
+
+    weight: Weight = 0.1
+    """Weight of this loss."""
+    sizes: ForwardSizes = ForwardSizes()
+
+    settings_table = "savi"
 
     @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
@@ -63,14 +73,14 @@ class NextFrame(Rival):
         predicted, present = self.drawable(predicted, clip, present)
         decoder = make_decoder(self.decoder_config, self.precision)
         error, terms = reconstruction(decoder, predicted, clip, present, clip.pairs().any(-1))
-        return self.config.savi_weight * error, terms
+        return self.weight * error, terms
 
     @nn.compact
     def predict(
         self, slots: Slots, context: Float[Array, "*batch K C"] | None, present: Bool[Array, "*batch K"] | None
     ) -> Slots:
         """The next slots."""
-        return make_forward_model(self.sizes)(slots, context, present)
+        return self.sizes.forward_model()(slots, context, present)
 
 
 class SelfPredictive(Rival):
@@ -80,14 +90,21 @@ class SelfPredictive(Rival):
     the same way as those of a slowly moving copy of the encoder and the projection.
     """
 
+    steps: Count = 5
+    """How many steps ahead it predicts."""
+    decay: Fraction = 0.99
+    """Decay of its target encoder, per gradient step."""
+    sizes: ForwardSizes = ForwardSizes()
+
+    settings_table = "spr"
     uses_actions: ClassVar[bool] = True
 
     @property
     def target_decay(self) -> float:
-        return self.config.spr_decay
+        return self.decay
 
     def setup(self) -> None:
-        self.transition = make_forward_model(self.sizes)
+        self.transition = self.sizes.forward_model()
         self.projection = MLP((), self.sizes.width)
         self.prediction = MLP((), self.sizes.width)
 
@@ -101,14 +118,14 @@ class SelfPredictive(Rival):
         pairs = clip.pairs() & known[..., None]
         actions = jnp.broadcast_to(causes[:, :, None], (*pairs.shape, causes.shape[-1]))
         slots, valid, distances = clip.slots, clip.real(), []
-        for ahead in range(min(self.config.spr_steps, len(pairs))):
+        for ahead in range(min(self.steps, len(pairs))):
             valid = valid[:-1] & pairs[ahead:]
             slots = self.transition(slots[:-1], actions[ahead:], None if clip.present is None else valid)
             guess = self.prediction(self.projection(slots))
             distance = optax.cosine_distance(guess, targets[ahead + 1 :], epsilon=1e-6)
             distances.append(masked_mean(distance, valid))
         total = functools.reduce(jnp.add, distances)
-        return self.config.spr_weight * total, {"cosine_distance": total / len(distances)}
+        return self.weight * total, {"cosine_distance": total / len(distances)}
 
 
 class InverseDynamics(Rival):
@@ -118,13 +135,18 @@ class InverseDynamics(Rival):
     inverse model of its own, the loss trains that one instead, by the same self term as `SelfVAD`.
     """
 
+    weight: Weight = 0.1
+    """Weight of this loss."""
+    sizes: InverseSizes = InverseSizes()
+
+    settings_table = "inverse"
     uses_actions: ClassVar[bool] = True
 
     @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
         clip = clip.checked()
         error = self._error(clip) if clip.guesses is None else own_action_error(clip.guesses, clip)
-        return self.config.inverse_weight * error, {"action_error": error}
+        return self.weight * error, {"action_error": error}
 
     @nn.nowrap
     def _error(self, clip: Clip) -> Scalar:
@@ -142,6 +164,9 @@ class RewardPrediction(Rival):
     The reward goes through sign(r) · log(1 + |r|), so that one weight serves games of any scale.
     """
 
+    sizes: ModelWidth = ModelWidth()
+
+    settings_table = "reward"
     uses_rewards: ClassVar[bool] = True
 
     @nn.compact
@@ -154,4 +179,4 @@ class RewardPrediction(Rival):
         guess = MLP((width,), 1)(jnp.concatenate([features[:-1], features[1:]], -1))[..., 0]
         rewards = jnp.sign(clip.rewards[:-1]) * jnp.log1p(jnp.abs(clip.rewards[:-1]))
         error = masked_mean(optax.l2_loss(guess, rewards), clip.pairs().any(-1))
-        return self.config.reward_weight * error, {"reward_error": error}
+        return self.weight * error, {"reward_error": error}

@@ -1,4 +1,4 @@
-"""Losses added up."""
+"""A run's losses, added up."""
 
 from dataclasses import replace
 from typing import Any
@@ -6,6 +6,11 @@ from typing import Any
 import jax
 from jaxtyping import Array, Float, PRNGKeyArray
 
+from marl_vad.config.fields import field_values
+from marl_vad.config.parts import LOSSES
+from marl_vad.config.run import RunConfig
+from marl_vad.config.settings import UsageError
+from marl_vad.config.sources import class_name
 from marl_vad.losses.interface import NEEDS, AuxiliaryLoss, Clip, LossOutput, Scalar, checked_output
 
 
@@ -25,6 +30,10 @@ class Sum(AuxiliaryLoss):
     def clip_episodes(self) -> int | None:  # type: ignore[override]
         return max(part.clip_episodes or 0 for part in self.parts) or None
 
+    @property
+    def heavy(self) -> bool:
+        return any(part.heavy for part in self.parts)
+
     def targets(self, slots: Float[Array, "T B K D"]) -> list[Any]:
         return [None if part.target_decay is None else part.targets(slots) for part in self.parts]
 
@@ -41,3 +50,14 @@ class Sum(AuxiliaryLoss):
 
 for _need in NEEDS:
     setattr(Sum, _need, property(lambda self, need=_need: any(getattr(part, need) for part in self.parts)))  # type: ignore[misc]
+
+
+def make_loss(config: RunConfig) -> AuxiliaryLoss | None:
+    """The loss that the run's arm adds, if any."""
+    parts = []
+    for name in config.agent.losses:
+        if not issubclass(kind := LOSSES.load(name), AuxiliaryLoss):
+            raise UsageError(f"the loss {name} must be a subclass of marl_vad.AuxiliaryLoss")
+        parts.append(loss := kind(**field_values(kind, LOSSES, config)))
+        loss.check(config)
+    return Sum(tuple(parts), tuple(map(class_name, config.agent.losses))) if parts[1:] else next(iter(parts), None)

@@ -1,28 +1,65 @@
 """L_VAD, the Variational Agent Discovery objective (Muppidi, 2025, eq. 3.8)."""
 
 from dataclasses import replace
-from typing import ClassVar, TypeAlias
+from typing import Annotated, ClassVar, Literal, TypeAlias
 
 import distrax
 import jax
 import jax.numpy as jnp
 import optax
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
+from pydantic import Field
 
-from marl_vad.config.losses import VADConfig
-from marl_vad.config.networks import DecoderConfig, Precision
+from marl_vad.config.settings import Count, Fraction, Positive, Precision, Weight
 from marl_vad.encoders.layers import InverseModel
 from marl_vad.encoders.slot_attention import Slots
-from marl_vad.losses.decoders import make_decoder, reconstruction
+from marl_vad.losses.decoders import DecoderConfig, Decodes, make_decoder, reconstruction
 from marl_vad.losses.elbo import transition_log_likelihood
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, is_zero, masked_mean
-from marl_vad.losses.latent_actions import ForwardModel, PolicyPrior, gumbel_softmax
+from marl_vad.losses.latent_actions import ForwardSizes, InverseSizes, PolicyPrior, gumbel_softmax
 
 LatentAction: TypeAlias = distrax.Categorical | distrax.MultivariateNormalDiag
 
 
-class VAD(AuxiliaryLoss):
-    """Explains each slot's change by a latent action. It sees slots and frames: no true actions, no state.
+class VADConfig(InverseSizes, ForwardSizes):
+    """L_VAD: recon_weight * reconstruction - elbo_weight * (summed ELBO + entropy bonus)."""
+
+    recon_weight: Weight = 1.0
+    """The thesis's lambda_recon. At 0 there is no decoder."""
+    elbo_weight: Weight = 0.3
+    """The thesis's lambda_ELBO."""
+    elbo_share: Fraction = 1.0
+    """The share of the ELBO's gradient that goes on into the slots. L_VAD's own models get all of it."""
+    kl_weight: Weight = 0.3
+    """Weight of the KL inside the ELBO; 1 gives the true bound."""
+    free_nats: Weight = 0.0
+    """Free bits: a slot's KL costs nothing more below this."""
+    entropy_weight: Weight = 0.01
+    """Bonus for the prior's entropy, against collapse to one code."""
+    latent: Literal["discrete", "gaussian"] = "discrete"
+    """The kind of latent action."""
+    num_actions: Count = 5
+    """How many discrete latent actions, or how many dimensions of a Gaussian one."""
+    scale: Positive = 0.15
+    """Standard deviation of the next slot around its prediction."""
+    robust: bool = True
+    """Pass the prediction error through log(1 + x), so that a slot that jumps can't swamp the rest."""
+    conditional_prior: bool = True
+    """The prior depends on the slot (eq. 3.6) instead of being one free vector (eq. 3.17)."""
+    start_temperature: Positive = 1.0
+    """Gumbel-Softmax temperature at the start of training."""
+    end_temperature: Positive = 0.1
+    """The temperature falls geometrically to this."""
+    anneal_fraction: Annotated[float, Field(gt=0, le=1)] = 1.0
+    """The share of training over which it falls."""
+
+    traced_fields = ("recon_weight", "elbo_weight", "kl_weight", "entropy_weight")
+
+
+class VAD(Decodes, AuxiliaryLoss):
+    """L_VAD: explains each slot's change by a latent action.
+
+    It sees slots and frames: no true actions, no state.
 
     loss = recon_weight · reconstruction - elbo_weight · Σ_slots (ELBO + entropy_weight · H[prior]),
     averaged over the clip's transitions.
@@ -39,7 +76,7 @@ class VAD(AuxiliaryLoss):
         outputs = config.num_actions * (1 if config.latent == "discrete" else 2)
         self.inverse_model = InverseModel(config.width, outputs, config.difference)
         self.policy_prior = PolicyPrior(outputs, config.conditional_prior)
-        self.forward_model = make_forward_model(config)
+        self.forward_model = config.forward_model()
         self.decoder = make_decoder(self.decoder_config, self.precision)
 
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
@@ -53,7 +90,7 @@ class VAD(AuxiliaryLoss):
                 actions = gumbel_softmax(key, posterior.logits, temperature)
             else:
                 actions = posterior.sample(seed=key)
-            return posterior, self._forward(clip.slots[:-1], actions, clip.earlier_context(), present)
+            return posterior, self.move(clip.slots[:-1], actions, clip.earlier_context(), present)
 
         damped = clip if config.elbo_share == 1 else _damped(clip, config.elbo_share)
         slots, next_slots = damped.slots[:-1], damped.slots[1:]
@@ -83,6 +120,9 @@ class VAD(AuxiliaryLoss):
         """The posterior that the loss uses."""
         return self.posterior(clip.slots)
 
+    def codes(self, clip: Clip) -> Int[Array, "T-1 B K"] | None:
+        return self.infer(clip).mode() if self.config.latent == "discrete" else None
+
     def posterior(self, slots: Float[Array, "T B K D"]) -> LatentAction:
         """q(a | s_t, s_t+1) for each of the `T-1 B K` transitions."""
         return self._distribution(self.inverse_model(slots[:-1], slots[1:]))
@@ -99,14 +139,14 @@ class VAD(AuxiliaryLoss):
         actions = self.prior(slots, context).mode()
         if self.config.latent == "discrete":
             actions = jax.nn.one_hot(actions, self.config.num_actions)
-        return self._forward(slots, actions, context, present)
+        return self.move(slots, actions, context, present)
 
     def explanations(self, clip: Clip) -> Float[Array, "A T-1 B K"]:
         """The log-likelihood of each transition under each discrete action."""
         clip, config = clip.checked(), self.config
         slots, pairs = clip.slots[:-1], clip.pairs()
         predicted = [
-            self._forward(slots, jnp.broadcast_to(action, (*pairs.shape, len(action))), clip.earlier_context(), pairs)
+            self.move(slots, jnp.broadcast_to(action, (*pairs.shape, len(action))), clip.earlier_context(), pairs)
             for action in jnp.eye(config.num_actions)
         ]
         return transition_log_likelihood(clip.slots[1:], jnp.stack(predicted), config.scale, config.robust)
@@ -116,15 +156,14 @@ class VAD(AuxiliaryLoss):
         annealed = jnp.clip(progress / config.anneal_fraction, 0, 1)
         return config.start_temperature * (config.end_temperature / config.start_temperature) ** annealed
 
-    def _forward(
+    def move(
         self,
         slots: Slots,
         actions: Float[Array, "*batch K A"],
         context: Float[Array, "*batch K C"] | None,
         present: Bool[Array, "*batch K"] | None,
     ) -> Slots:
-        if self.config.forward_context and context is not None:
-            actions = jnp.concatenate([actions, context], -1)
+        """The next slots, under these actions."""
         return self.forward_model(slots, actions, present)
 
     def _distribution(self, outputs: Float[Array, "*batch K outputs"]) -> LatentAction:
@@ -133,10 +172,6 @@ class VAD(AuxiliaryLoss):
         mean, spread = jnp.split(outputs, 2, -1)
         # The bounds keep the prior's entropy bonus from growing without limit.
         return distrax.MultivariateNormalDiag(mean, 0.01 + 2 * jax.nn.sigmoid(spread))
-
-
-def make_forward_model(config: VADConfig) -> ForwardModel:
-    return ForwardModel(config.width, config.transformer_layers, config.transformer_heads, config.forward_gain)
 
 
 def _damped(clip: Clip, share: float) -> Clip:

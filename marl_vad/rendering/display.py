@@ -20,7 +20,7 @@ class FrameRecord:
     """All that it takes to draw a frame again."""
 
     content: Any
-    """A scene or, for a task that draws its own pixels, its state."""
+    """A scene or, for a task that draws its own pixels, its state and who looks."""
     backdrop: Backdrop | None = None
 
 
@@ -32,7 +32,7 @@ class Display:
     num_patches: int = 0
     """How many lit patches to draw, in the form "patches"."""
     draw: Callable[[Any], Any] | None = None
-    """One state to its pixels, for a task that draws its own."""
+    """That content to its pixels, for a task that draws its own."""
 
     def __call__(self, record: FrameRecord, batch_axes: int) -> Frames:
         if self.draw is not None:

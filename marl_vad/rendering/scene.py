@@ -1,10 +1,13 @@
 """What there is to draw: flat shapes in a frame that runs from -1 to 1, and how much of a point each covers."""
 
 from collections.abc import Callable, Iterator
+from dataclasses import replace
 
 import jax.numpy as jnp
 from flax import struct
 from jaxtyping import Array, ArrayLike, Float
+
+from marl_vad.config.settings import UsageError
 
 RED, GREEN, BLUE = (1.0, 0.15, 0.15), (0.1, 1.0, 0.2), (0.1, 0.3, 1.0)
 YELLOW, MAGENTA, CYAN = (1.0, 0.85, 0.0), (1.0, 0.1, 1.0), (0.0, 0.9, 0.9)
@@ -24,6 +27,20 @@ class Scene:
     """Half of each shape's width; as `radius` if left out."""
     heading: Float[Array, "*batch E 2"] | None = None
     """The unit vector that each shape points along; to the right if left out."""
+    centre: Float[Array, "*batch 2"] | None = None
+    """Where the agent that looks is, for `--render.camera agent`."""
+
+    def through(self, camera: str) -> "Scene":
+        """As a `fixed` camera shows it, or one on the `agent`."""
+        return replace(self, position=self.position - self.origin(camera)[..., None, :], centre=None)
+
+    def origin(self, camera: str) -> Float[Array, "*batch 2"]:
+        """The point in the middle of the frame."""
+        if camera == "fixed":
+            return jnp.zeros((*jnp.shape(self.position)[:-2], 2))
+        if self.centre is None:
+            raise UsageError("render.camera agent needs the Scene's centre: the position of the agent that looks")
+        return jnp.asarray(self.centre)
 
 
 def discs(scene: Scene, size: int, axes: int) -> Iterator[tuple[Array, ...]]:

@@ -1,8 +1,5 @@
 """Why a loss helps or doesn't: its terms, and its gradient into the encoder beside PPO's."""
 
-import functools
-from typing import Any
-
 import jax
 import jax.numpy as jnp
 import numpy as np
@@ -10,36 +7,39 @@ import optax
 from jax.flatten_util import ravel_pytree
 from jaxtyping import PRNGKeyArray
 
+from marl_vad.algorithms.experience import Experience
+from marl_vad.algorithms.ippo import IPPO
 from marl_vad.algorithms.learner import Learner, LearnerState, Terms
 from marl_vad.algorithms.ppo import normalised, ppo_loss, ppo_targets
-from marl_vad.algorithms.registry import make_algorithm
-from marl_vad.algorithms.rollout import Experience
 from marl_vad.config.settings import UsageError
 from marl_vad.storage.trained import TrainedRun
 
 
 def diagnose(run: TrainedRun) -> dict[str, float]:
-    """Means over pieces of the evaluation episodes, each as large as a piece in training. Empty without a loss."""
-    config = run.config
-    if not config.agent.losses:
+    """Means over the pixel agents' learners, and over pieces of their evaluation episodes as large as in training.
+
+    The run must have been opened `with_loss`. Without a loss or an encoder, there is nothing to say.
+    """
+    config, trainer, rows = run.config, run.trainer, []
+    if not (config.agent.losses and config.sees_pixels):
         return {}
-    if config.algorithm != "ippo":
+    if not isinstance(trainer, IPPO):
         raise UsageError(f"--diagnose sets a loss beside the agent's own PPO loss, which {config.algorithm} lacks")
-    trainer: Any = make_algorithm(config)
-    learner = trainer.learners[trainer.team[run.agent].learner]
-    state = LearnerState({"loss": {}} | run.params, {}, run.target_params, run.loss_state)
-    size = min(config.minibatch_episodes, learner.piece_size, config.eval_episodes)
-    size = max(size, learner.loss.clip_episodes or 1)
-    if size > config.eval_episodes:
-        raise UsageError(f"the loss asks for clips of {size} episodes, and the evaluation has {config.eval_episodes}")
-    own, progress, rows = trainer.side(run.evaluation, run.agent), run.env_steps / config.env_steps, []
-    for start in range(0, config.eval_episodes - size + 1, size):
-        piece = jax.tree.map(lambda x: x[:, start : start + size], own)  # noqa: B023
-        rows.append(_measure(learner, state, piece, jax.random.key(start), progress))
+    for name in dict.fromkeys(trainer.group_of(agent).name for agent in run.agents):
+        learner, own = trainer.learners[name], trainer.experience(run.evaluation, name)
+        count, size = own.first.shape[1], config.num_envs * len(trainer.team[name].agents) // config.ppo.minibatches
+        if (
+            size := max(min(size, learner.piece_size, count), trainer.loss and trainer.loss.clip_episodes or 1)
+        ) > count:
+            raise UsageError(f"the loss asks for clips of {size} episodes, and the evaluation has {count}")
+        for start in range(0, count - size + 1, size):
+            piece = jax.tree.map(lambda x: x[:, start : start + size], own)  # noqa: B023
+            progress = run.env_steps / config.env_steps
+            rows.append(_measure(learner, run.state.learners[name], piece, jax.random.key(start), progress))
     return {name: float(np.mean([row[name] for row in rows])) for name in rows[0]}
 
 
-@functools.partial(jax.jit, static_argnums=0)
+@jax.jit
 def _measure(learner: Learner, state: LearnerState, piece: Experience, key: PRNGKeyArray, progress: float) -> Terms:
     targets = normalised(ppo_targets(piece, piece.values, learner))
     weights, unravel = ravel_pytree(state.params["encoder"])

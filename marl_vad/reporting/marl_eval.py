@@ -6,8 +6,6 @@ from typing import Any
 
 import pandas as pd
 
-from marl_vad.config.scenarios import SCENARIOS
-from marl_vad.config.world import TASKS
 from marl_vad.evaluation.merit import window_returns
 from marl_vad.reporting.verdict import Verdict
 
@@ -17,9 +15,9 @@ def marl_eval(verdicts: Sequence[Verdict]) -> dict[str, Any]:
     alike: dict[tuple, dict[str, dict[int, Any]]] = defaultdict(dict)
     for verdict in verdicts:
         comparison = verdict.comparison
-        family = "MPE" if comparison.task.env in SCENARIOS and comparison.task.task in (None, *TASKS) else "other"
+        family = "MPE" if comparison.task.num_agents else "other"
         for arm, curves in comparison.curves.groupby("arm", sort=False):
-            key = family, comparison.task.task or comparison.task.env, tuple(curves.env_steps.unique())
+            key = family, comparison.task.task, tuple(curves.env_steps.unique())
             name = f"{comparison.label} {verdict.names[arm]}".strip().replace(",", ";")  # it refuses commas
             alike[key][name] = {seed: _run(curve) for seed, curve in curves.groupby("seed")}
     exported: dict[str, Any] = {}

@@ -103,10 +103,7 @@ def _summary(verdict: Verdict) -> pd.DataFrame:
 
 def _title(comparison: Comparison) -> str:
     task, steps = comparison.task, comparison.curves.env_steps.max()
-    game = (
-        task.task
-        or f"{task.env}{', continuous' * task.continuous}, {task.num_agents} agent{'s' * (task.num_agents > 1)}"
-    )
+    game = task.task
     part = "the first " * any(run.identity.env_steps > steps for run in comparison.runs)
     return f"{task.algorithm.upper()} on {game}, {part}{steps:,} steps"
 

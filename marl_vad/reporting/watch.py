@@ -10,6 +10,7 @@ from jaxtyping import Float, Int, UInt8
 from PIL import Image, ImageDraw, ImageFont
 
 from marl_vad.algorithms.team import make_display
+from marl_vad.config.settings import UsageError
 from marl_vad.encoders.slot_attention import VELOCITY
 from marl_vad.losses.imitation import Lesson
 from marl_vad.rendering.frames import as_images
@@ -26,25 +27,27 @@ COPIED = 0.5
 """A slot is shown as copied from this weight on."""
 
 
-def write_gif(run: TrainedRun, path: Path, episode: int = 0) -> None:
-    """Draw one of the evaluation's episodes, as the first agent under test sees it."""
+def write_gif(run: TrainedRun, path: Path, episode: int = 0, agent: int | None = None) -> None:
+    """Draw one of the evaluation's episodes, as an agent under test sees it: by default, the first."""
+    if (agent := run.agents[0] if agent is None else agent) not in run.agents:
+        raise UsageError(f"--agent must be one that is under test: {', '.join(map(str, run.agents))}")
     size = min(getattr(run.trainer, "play_size", 1), 16)  # the others only show what each code does on average
     episodes = run.play(episode + np.arange(size))
-    own, player = episodes.experience[run.agent], run.trainer.team[run.agent]
-    steps = 1 + int(own.last[:, 0].argmax())  # the first episode's
-    states, backdrop, slots = jax.tree.map(lambda x: x[:steps, 0], (episodes.states, episodes.backdrop, own.slots))
-    task, render = run.trainer.task, run.config.render
-    display = make_display(task, run.agent, render, "image")
-    records = jax.vmap(replace(player, display=display).record)(states, backdrop)
+    own, group = run.trainer.side(episodes, agent), run.trainer.group_of(agent)
+    steps, all_slots = 1 + int(own.last[:, 0].argmax()), own.seen and own.seen.slots  # the first episode's
+    states, backdrop, slots = jax.tree.map(lambda x: x[:steps, 0], (episodes.states, episodes.backdrop, all_slots))
+    display = make_display(run.trainer.task, (agent,), "image")
+    looking = replace(group, agents=(agent,), display=display)
+    records = jax.tree.map(lambda x: x[:, 0], jax.vmap(looking.record)(states, backdrop))
     frames = np.asarray(255 * as_images(display(records, 1))).round().astype(np.uint8)
     returns = np.concatenate([[0], episodes.rewards[:, 0].mean(-1).cumsum()])
     masks = np.zeros((*frames.shape[:-1], 0))
     if slots is not None:
-        encoder = player.network.encoder.bind({"params": run.params.get("encoder", {})})
-        masks = np.asarray(encoder.masks(player.display(records, 1), slots))
-    codes = run.codes(own.seen) if run.has_codes and own.seen is not None else None
-    effects = None if codes is None else _effects(codes, np.asarray(own.slots))
-    lesson = run.lesson(own)
+        encoder = group.network.encoder.bind({"params": run.learner_state(agent).params.get("encoder", {})})
+        masks = np.asarray(encoder.masks(group.display(jax.tree.map(lambda x: x[:steps, 0], own.records), 1), slots))
+    codes = run.explain(agent, own, "codes")
+    effects = None if codes is None else _effects(codes, np.asarray(all_slots))
+    lesson = run.explain(agent, own, "watch")
 
     pictures = []
     for step, frame in enumerate(frames):

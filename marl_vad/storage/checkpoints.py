@@ -10,9 +10,9 @@ import numpy as np
 from flax.serialization import msgpack_restore, msgpack_serialize
 from flax.traverse_util import flatten_dict, unflatten_dict
 
+from marl_vad.legacy.migrations import upgrade_checkpoint
 from marl_vad.storage.atomic import DRAFT, replacing
 from marl_vad.storage.folder import CHECKPOINT, DamagedRun, checkpoint_steps
-from marl_vad.storage.migrations import upgrade_checkpoint
 
 
 class Checkpoints:

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pandas as pd
 
-from marl_vad.config.run import ARMS
+from marl_vad.config.arms import ARMS
 from marl_vad.config.settings import UsageError
 from marl_vad.storage.conditions import Differences
 from marl_vad.storage.folder import RunFolder

@@ -9,21 +9,25 @@ from dataclasses import dataclass
 from importlib import metadata
 from typing import Any
 
-from marl_vad.config.run import PIXELS_ONLY, Run, flatten
+from marl_vad.config.parts import LOSSES
+from marl_vad.config.run import Run
+from marl_vad.config.settings import flatten
 from marl_vad.config.suite import task_version
-from marl_vad.config.world import WorldConfig
 from marl_vad.storage.fingerprints import fingerprints
 
 DIGESTED = ("video.files", "render.images")
 """Paths, for which a digest among the settings stands."""
 NO_EFFECT = ("arm", "seed", "piece_size", "total_steps", *DIGESTED)
 """`env_steps` stands for `total_steps`, which is rounded up to it."""
-TASK = ("algorithm", *WorldConfig.model_fields, "env_steps", "version")
+TASK = (
+    *("algorithm", "env_steps", "version", "task", "task_options", "episode_length", "render", "num_agents"),
+    *("continuous", "teammates", "sort_observations", "cover_radius", "decoys", "action_masks", "fade_shaping"),
+)
 """Runs that differ in any of these belong to different comparisons."""
-ARM = ("agent.observes", "agent.loss", "agent.imitates", "agent.scripted")
+ARM = ("agent.observes", "agent.loss", "agent.scripted")
 """What an arm is there to vary."""
 OF_THE_LOSS = (
-    *("agent.loss_options", "vad", "rivals", "imitation", "mirror", "decoder"),
+    *("agent.loss_options", "mirror", "decoder", *LOSSES.names),
     *("ppo.loss_weight", "ppo.loss_fade"),
 )
 TUNED = ("ppo.encoder_rate",)
@@ -90,13 +94,12 @@ class Conditions:
 
     def arm_against(self, other: "Conditions") -> Differences:
         """All that differs besides what makes them two arms, and besides the settings of parts that one lacks."""
-        unused = () if self.sees_pixels and other.sees_pixels else (*PIXELS_ONLY, "render.")
-        differences = self.against(other)
+        differences, alike = self.against(other), self.sees_pixels and other.sees_pixels
         own_code = [name for name in differences if name.endswith(FINGERPRINT) and "agent.loss" not in differences]
         return {
             name: pair
             for name, pair in differences.items()
-            if (name in own_code or not under(name, ARM)) and not name.startswith(unused)
+            if (name in own_code or not under(name, ARM)) and (alike or not (None in pair or under(name, ("render",))))
         }
 
     def beside_the_loss(self, other: "Conditions") -> Differences:

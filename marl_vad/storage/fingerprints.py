@@ -12,8 +12,8 @@ from typing import Any
 
 from marl_vad.config import reads
 from marl_vad.config.importing import is_built_in
-from marl_vad.config.run import Run, flatten
-from marl_vad.config.settings import UsageError
+from marl_vad.config.run import Run
+from marl_vad.config.settings import UsageError, flatten
 
 READ_NATIVELY = (".safetensors", ".h5", ".hdf5", ".onnx", ".pt", ".pth", ".parquet")
 """Compiled libraries open these unseen by Python. So one counts if the code or a setting names it."""

@@ -12,10 +12,10 @@ import tomli_w
 from filelock import FileLock, Timeout
 
 from marl_vad.config.files import read_toml
-from marl_vad.config.formats import FORMAT_VERSION, upgrade_settings
 from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.settings import UsageError
-from marl_vad.config.study import Kind, validate
+from marl_vad.config.study import Kind
+from marl_vad.legacy.formats import FORMAT_VERSION, upgrade_settings
 from marl_vad.storage.atomic import replace_text, writing
 from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.logs import append_log, as_rows
@@ -23,8 +23,6 @@ from marl_vad.storage.logs import append_log, as_rows
 METRICS, EVALUATIONS = "metrics.csv", "eval.csv"
 CHECKPOINT = ".msgpack.gz"
 NOT_FINITE = "turned NaN or infinite"
-NOT_PLAYED = ("agent.loss", "init_from")
-"""Settings whose files a trained agent doesn't need."""
 
 
 class DamagedRun(UsageError):
@@ -80,7 +78,7 @@ class RunFolder:
     def config(self, kind: type[Run] = RunConfig, settings: dict[str, Any] | None = None) -> Any:
         """Of its own settings, or of these in their place."""
         try:
-            return validate(kind, settings or self.settings(), kind)
+            return kind.open(settings or self.settings())
         except UsageError as error:
             raise UsageError(f"{self.path}: {error}") from None
 
@@ -105,8 +103,8 @@ class RunFolder:
         """Whether it failed by its own numbers, as it would again, and not by a fault of the machine."""
         return NOT_FINITE in self.record().get("error", "")
 
-    def playable(self, kind: type[Kind]) -> Kind:
-        """The config of a run of this kind that has a checkpoint."""
+    def playable(self, kind: type[Kind], with_loss: bool = False) -> Kind:
+        """The config of a run of this kind that has a checkpoint. A user's loss is imported only if asked for."""
         if not (self.path / "config.toml").exists():
             raise UsageError(f"{self.path} is not a run; give a folder such as OUT/vad/seed_0")
         self.record()
@@ -115,8 +113,8 @@ class RunFolder:
             raise UsageError(f"{self.path} is a run of {algorithm}, and this needs one of {wanted}")
         if not self.has_checkpoint():
             raise UsageError(f"{self.path} has no checkpoint; train it again into another folder to get one")
-        config = self.config(kind)
-        check_files(config, self.record(), but=NOT_PLAYED)
+        config = self.config(kind, None if with_loss else kind.without_own_loss(self.settings()))
+        check_files(config, self.record(), but=("init_from", *["agent.loss"] * (not with_loss)))
         return config
 
     def has_checkpoint(self) -> bool:

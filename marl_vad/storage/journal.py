@@ -10,9 +10,8 @@ import jax
 import numpy as np
 
 from marl_vad.algorithms.stepper import Columns
-from marl_vad.config.layers import merge
 from marl_vad.config.run import Run
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import UsageError, merge
 from marl_vad.config.study import WandbMode
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.fingerprints import Files, files_read, fingerprints

@@ -5,8 +5,8 @@ import shlex
 from pathlib import Path
 from typing import Any
 
-from marl_vad.config.run import Run, flatten
-from marl_vad.config.settings import UsageError
+from marl_vad.config.run import Run
+from marl_vad.config.settings import UsageError, flatten
 from marl_vad.storage.conditions import DIGESTED, VERSION, Conditions, placeless
 from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.folder import RunFolder

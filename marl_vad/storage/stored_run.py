@@ -9,20 +9,14 @@ from typing import Annotated, Any
 import pandas as pd
 from pydantic import BaseModel, BeforeValidator
 
-from marl_vad.config.layers import merge
-from marl_vad.config.run import Name, RunConfig, Seed
-from marl_vad.config.scenarios import SCENARIOS
-from marl_vad.config.settings import UsageError
+from marl_vad.config.run import Name, Seed
+from marl_vad.config.settings import UsageError, validate
 from marl_vad.config.sources import class_name
-from marl_vad.config.study import validate
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.folder import EVALUATIONS, RunFolder
 from marl_vad.storage.instability import instability_of
 from marl_vad.storage.integrity import check_folder
 from marl_vad.storage.logs import STEPS
-
-DEFAULTS = RunConfig().model_dump(mode="json", exclude_none=True)
-"""A run that was stored before a setting existed has that setting's default."""
 
 
 def word(value: Any) -> str:
@@ -37,12 +31,11 @@ class Identity(BaseModel):
     """The settings that a report relies on. Any algorithm's config.toml has them."""
 
     algorithm: Word
-    env: Word
-    task: Word | None = None
+    task: Word
     arm: Name
     seed: Seed
-    num_agents: int
-    continuous: bool
+    num_agents: int | None = None
+    continuous: bool = False
     episode_length: int
     env_steps: int
 
@@ -72,9 +65,7 @@ class StoredRun:
     @property
     def measure(self) -> str:
         """The column to judge it by. A mean over both sides of a game would cancel what one side gains."""
-        scenario = SCENARIOS.get(self.identity.env)
-        one_side = scenario is None or (scenario.cooperative and not scenario.scripted_prey)
-        if self.record.get("cooperative", one_side):
+        if self.record.get("cooperative", True):
             return "return_mean"
         return f"return_agent_{self.settings['pixel_agents'][0]}"
 
@@ -89,7 +80,7 @@ def read_run(folder: RunFolder, until: int | None = None) -> StoredRun:
         raise UsageError("it is a run on video, which has no returns; see marl-vad probe")
     planned = record["steps_per_update"] * record["updates"] if "updates" in record else record.get(STEPS)
     identity = validate(Identity, settings | {STEPS: planned})
-    rows, settings = check_folder(folder)[EVALUATIONS], merge(DEFAULTS, settings)
+    rows = check_folder(folder)[EVALUATIONS]
     if until and (reached := record[STEPS] if len(rows) > 1 else 0) < until:
         raise UsageError(f"it has reached only step {reached:,}")
     curve = pd.DataFrame([{STEPS: steps} | row for steps, row in rows.items()])

@@ -3,8 +3,7 @@
 from pathlib import Path
 
 from marl_vad.config.entries import search_centre
-from marl_vad.config.run import flatten
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import UsageError, flatten
 from marl_vad.config.suite import SEEDS, TASKS, TRIAL, TRIALS, TUNING_TASKS
 from marl_vad.storage.conditions import under
 from marl_vad.storage.folder import RunFolder

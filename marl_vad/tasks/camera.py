@@ -6,7 +6,6 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float, UInt8
 
-from marl_vad.config.scenarios import SCENARIOS, check_frames_serve
 from marl_vad.config.world import RenderConfig
 from marl_vad.rendering.frames import Patches
 from marl_vad.rendering.render import most_lit_patches, render, render_patches
@@ -29,10 +28,9 @@ OUT_OF_SIGHT = 4.0
 class Camera:
     """Draws the state of a JaxMARL MPE environment for one of its agents."""
 
-    def __init__(self, env: Any, scenario: str, agent: int, config: RenderConfig, decoys: int = 0) -> None:
-        check_frames_serve(scenario, len(env.agents), agent)
+    def __init__(self, env: Any, agent: int, config: RenderConfig, hides_entities: bool, decoys: int = 0) -> None:
         self.env, self.agent, self.view, self.size = env, agent, config.view, config.size
-        self.hides_entities = SCENARIOS[scenario].hides_entities
+        self.hides_entities, self.camera = hides_entities, config.camera
         names = [*env.a_to_i, *env.landmarks, *["teammate"] * decoys]
         self.num_bodies = len(env.a_to_i)  # scripted prey included
         self.is_adversary = "adversary" in names[agent]
@@ -54,18 +52,20 @@ class Camera:
 
     def scene(self, state: Any) -> Scene:
         """The discs of one environment."""
-        position = jnp.where(self.visible(state)[:, None], positions(state)[self.order] / self.view, OUT_OF_SIGHT)
+        centre = state.p_pos[self.agent] / self.view
+        away = OUT_OF_SIGHT + (self.camera == "agent") * centre
+        position = jnp.where(self.visible(state)[:, None], positions(state)[self.order] / self.view, away)
         colour = jnp.asarray(self.colour)
         if state.goal is not None and not self.is_adversary:
             is_goal = self.order == self.num_bodies + state.goal
             colour = jnp.where(is_goal[:, None], jnp.array(COLOURS["goal"]), colour)
-        return Scene(position, jnp.asarray(self.radius), colour)
+        return Scene(position, jnp.asarray(self.radius), colour, centre=centre)
 
     def frame(self, state: Any) -> UInt8[Array, "H W 3"]:
-        return render(self.scene(state), self.size)
+        return render(self.scene(state).through(self.camera), self.size)
 
     def patches(self, state: Any) -> Patches:
-        return render_patches(self.scene(state), self.num_patches, self.size)
+        return render_patches(self.scene(state).through(self.camera), self.num_patches, self.size)
 
     def velocity(self, state: Any) -> Float[Array, "E 2"]:
         """How far each disc of the scene moves in the next step."""

@@ -45,7 +45,7 @@ def pot_status(env: Any, state: Any) -> Int[Array, " pots"]:
     return state.maze_map[margin + state.pot_pos[:, 1], margin + state.pot_pos[:, 0], 2].astype(int)
 
 
-class CrampedRoom:
+class TwoCooks:
     """Two cooks who share the work. Each keeps clear of the pot while the other needs it."""
 
     ONIONS, PLATES, HATCH, POT = range(4)

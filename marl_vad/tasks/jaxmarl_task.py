@@ -1,17 +1,31 @@
 """Any JaxMARL environment as a task, given a function that draws it."""
 
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 from flax import struct
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from marl_vad.config.settings import UsageError
-from marl_vad.config.world import WorldConfig
+from marl_vad.config.settings import Settings, UsageError
+from marl_vad.config.world import TaskConfig
 from marl_vad.rendering.scene import Scene
 from marl_vad.tasks.interface import Task
+
+SHAPING_ENDS = 0.5
+"""The share of training by which a shaped reward has faded to nothing, as in JaxMARL's recipe for Overcooked."""
+
+
+class GameRules(Settings):
+    """How a JaxMARL game is played."""
+
+    action_masks: bool = True
+    """Obey the game's masks of available actions, if it has any."""
+    fade_shaping: bool = True
+    """Fade the game's shaped reward, if it has one, to nothing by the middle of training."""
 
 
 @struct.dataclass
@@ -30,13 +44,20 @@ class JaxMARLTask(Task):
     JaxMARL's `done` doesn't say why an episode ended. Before the time limit it counts as the game being over.
     """
 
+    rules: GameRules = GameRules()
     ends_early = True
 
-    def __init__(self, config: WorldConfig) -> None:
+    def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
-        self.env = self.make(**config.task_options)
+        self.env = self.make(**getattr(getattr(config, "task_options", None), "model_extra", {}))
         self.num_agents = len(self.env.agents)
-        self.continuous = not hasattr(self._space(0), "n")
+        spaces = list(map(self._space, range(self.num_agents)))
+        self.continuous = all(hasattr(space, "low") and len(space.shape) == 1 for space in spaces)
+        if not (self.continuous or all(hasattr(space, "n") for space in spaces)):
+            kinds = " and ".join(
+                dict.fromkeys(f"{type(space).__name__}{getattr(space, 'shape', '')}" for space in spaces)
+            )
+            raise UsageError(f"all agents need a Discrete action space, or all a Box with one axis; these have {kinds}")
         if not hasattr(self, "episode_length"):
             if not hasattr(self.env, "max_steps"):
                 raise UsageError(f"{type(self).__name__} needs an episode_length, as its environment has no max_steps")
@@ -74,11 +95,18 @@ class JaxMARLTask(Task):
     def picture(self, state: GameState, agent: int) -> Scene | Array:
         return self.draw(state.game, agent)
 
+    def available(self, state: GameState, agent: int) -> Bool[Array, " A"] | None:
+        for name in ("get_avail_actions", "get_legal_moves") if self.rules.action_masks and not self.continuous else ():
+            with suppress(NotImplementedError):  # JaxMARL's base class has the first, and Hanabi the second
+                if masks := getattr(self.env, name, None):
+                    return masks(state.game)[self.env.agents[agent]] > 0
+        return None
+
     def terminated(self, state: GameState) -> Bool[Array, ""]:
         return state.done & (state.steps < self.config.episode_length)
 
-    def bonus(self, state: GameState) -> Float[Array, " N"]:
-        return state.bonus
+    def bonus(self, state: GameState, progress: Float[Array, ""]) -> Float[Array, " N"]:
+        return state.bonus * jnp.maximum(1 - progress / SHAPING_ENDS, 0) if self.rules.fade_shaping else state.bonus
 
     def _space(self, agent: int) -> Any:
         return self.env.action_space(self.env.agents[agent])
@@ -86,8 +114,10 @@ class JaxMARLTask(Task):
     def _action(self, agent: int, action: Array) -> Array:
         if not self.continuous:
             return action
-        space = self._space(agent)
-        return space.low + (space.high - space.low) * jnp.clip((action + 1) / 2, 0, 1)
+        low, high = np.broadcast_arrays(self._space(agent).low, self._space(agent).high)
+        bounded = np.isfinite(low) & np.isfinite(high)  # only then do -1 and 1 stand for its ends
+        start, end = np.where(bounded, low, -1), np.where(bounded, high, 1)
+        return jnp.clip(start + (end - start) * (action + 1) / 2, low, high)
 
     def _flat(self, observations: dict[str, Array]) -> list[Float[Array, " F"]]:
         return [jnp.ravel(observations[name]).astype(jnp.float32) for name in self.env.agents]

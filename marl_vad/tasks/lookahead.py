@@ -9,8 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int
 
-from marl_vad.config.scenarios import MOVES
-from marl_vad.tasks.partners import push_toward
+from marl_vad.tasks.partners import MOVES, push_toward
 
 HORIZON = 12
 """Steps. An agent crosses the field in about as many."""

@@ -8,9 +8,10 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Int, PRNGKeyArray
 
-from marl_vad.config.world import WorldConfig
+from marl_vad.config.settings import Table, merge
+from marl_vad.config.world import TaskConfig
 from marl_vad.rendering.scene import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW, Scene
-from marl_vad.tasks.cooks import STAY, CrampedRoom, game, pot_status
+from marl_vad.tasks.cooks import STAY, TwoCooks, game, pot_status
 from marl_vad.tasks.jaxmarl_task import GameState, JaxMARLTask
 
 COUNTER, FLOOR, DARK = (0.4, 0.4, 0.4), (0.0, 0.0, 0.0), (0.15, 0.15, 0.15)
@@ -29,17 +30,23 @@ DAWDLING = 0.2
 """The share of steps in which the fixed partner stands still, so that no rhythm can stand in for looking."""
 
 
-class Overcooked(JaxMARLTask):
-    """Cooks learn from JaxMARL's shaped rewards too, and are scored on deliveries: 20 each."""
+class CrampedRoom(JaxMARLTask):
+    """Overcooked, where both cooks learn.
 
-    ends_early = False
+    They learn from JaxMARL's shaped rewards too, and are scored on deliveries: 20 each.
+    """
 
-    def __init__(self, config: WorldConfig) -> None:
+    settings_table = ""
+    episode_length, num_things, reward_scale = 400, 11, 0.1
+    ends_early, cooperative = False, True
+
+    def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
-        self.partners, self.cooks = () if config.partners == "learn" else (1,), CrampedRoom(self.env)
+        self.cooks = TwoCooks(self.env)
 
-    def partner_action(self, key: PRNGKeyArray, state: GameState, agent: int) -> Array:
-        return jnp.where(jax.random.bernoulli(key, DAWDLING), STAY, self.cooks.fill(state.game, agent))
+    def settings(self) -> Table:
+        ppo = {"learning_rate": 1e-3, "gamma": 0.99, "gae_lambda": 0.95, "entropy_weight": 0.01}
+        return merge(super().settings(), {"rollout_length": 50, "state_reader": "vector", "ppo": ppo})
 
     def expert_action(self, key: PRNGKeyArray, state: GameState, agent: int) -> Array:
         return (self.cooks.serve, self.cooks.fill)[agent](state.game, agent)
@@ -78,7 +85,21 @@ class Overcooked(JaxMARLTask):
             (cells - corner / 2) * np.array([tile, -tile]),
             radius.at[:2].add((env.height - env.width) / 2),
         )
-        return Scene(position, tile * radius, colour, shapes, tile * width, heading)
+        own = shapes.index("triangle") + agent
+        return Scene(position, tile * radius, colour, shapes, tile * width, heading, centre=position[own])
+
+
+class BesideACook(CrampedRoom):
+    """Overcooked, beside a cook who only fills the pot."""
+
+    episode_length, partners = 120, (1,)
+
+    def partner_action(self, key: PRNGKeyArray, state: GameState, agent: int) -> Array:
+        return jnp.where(jax.random.bernoulli(key, DAWDLING), STAY, self.cooks.fill(state.game, agent))
+
+    def settings(self) -> Table:
+        sizes = {"total_steps": 211_200, "rollout_length": 30, "eval_episodes": 32}
+        return merge(super().settings(), sizes, {"ppo": {"learning_rate": 3e-3, "gamma": 0.97, "gae_lambda": 0.9}})
 
 
 def _looks(objects: Int[Array, " n"]) -> tuple[Array, Array]:

@@ -11,7 +11,8 @@ LEARNER_WEIGHT = 100
 BRAKING = 0.4
 """Seconds ahead that a partner looks, at its present velocity."""
 CLOSE_ENOUGH = 0.1
-STAY = 0
+MOVES, STAY = 5, 0
+"""An agent stays, or pushes in one of four directions."""
 
 
 def competent_actions(

@@ -6,13 +6,17 @@ from typing import Any
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from marl_vad.config.scenarios import SCENARIOS
 from marl_vad.config.world import RenderConfig
 from marl_vad.rendering.frames import Frames
-from marl_vad.tasks.camera import Camera
+from marl_vad.tasks import scenarios, spread
 from marl_vad.tasks.library import jaxmarl
+from marl_vad.tasks.mpe import MPE
 
 Observations = dict[str, Any]
+SCENARIOS: dict[str, type[MPE]] = {
+    name: kind for name, kind in (vars(scenarios) | vars(spread)).items() if hasattr(kind, "jaxmarl_id")
+}
+"""By the name of JaxMARL's class, without its MPE."""
 
 
 class PixelWrapper:
@@ -31,16 +35,14 @@ class PixelWrapper:
         """With `patches`, frames come as their lit `Patches`, which is faster for the light encoder."""
         if not config.on_black:
             raise ValueError("PixelWrapper draws on black; other backgrounds come with --task and marl_vad.Trainer")
-        kind = type(env).__name__.replace("MPE", "").lower()  # SimpleFacmacMPE3a is simple_facmac_3a
-        names = [name for name in SCENARIOS if name.replace("_", "") == kind]
-        if not names:
+        if (scenario := SCENARIOS.get(type(env).__name__.replace("MPE", ""))) is None:
             raise ValueError(f"PixelWrapper needs a bare JaxMARL MPE environment, not {type(env).__name__}")
         agents = [agents] if isinstance(agents, str | int) else agents
         numbers = {key: number for number, name in enumerate(env.agents) for key in (number, name)}
         if unknown := [agent for agent in agents if agent not in numbers]:
             raise ValueError(f"no agent {unknown[0]!r}; choose from {', '.join(env.agents)}")
         self._env, self._patches = env, patches
-        self._cameras = {env.agents[numbers[a]]: Camera(env, names[0], numbers[a], config) for a in agents}
+        self._cameras = {env.agents[numbers[a]]: scenario.camera_of(env, numbers[a], config) for a in agents}
         pixels = jaxmarl.environments.spaces.Box(0, 255, (config.size, config.size, 3), jnp.uint8)
         self.observation_spaces = env.observation_spaces | dict.fromkeys(self._cameras, pixels)
 

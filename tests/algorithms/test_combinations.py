@@ -5,12 +5,12 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import Mesh
+from marl_vad.config.scenarios import SCENARIOS
 
 from marl_vad import UsageError
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution
-from marl_vad.algorithms.registry import make_algorithm
-from marl_vad.config.layers import nest
-from marl_vad.config.scenarios import SCENARIOS
+from marl_vad.config.settings import nest
 
 CHOICES = {
     "algorithm": ["ippo", "mappo", "vdn"],

@@ -8,11 +8,11 @@ import numpy as np
 import pytest
 
 from marl_vad import VAD, AuxiliaryLoss, as_images
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.descent import gradient, gradient_step
+from marl_vad.algorithms.experience import Episodes, Experience
 from marl_vad.algorithms.learner import agent_params
 from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss, ppo_targets
-from marl_vad.algorithms.registry import make_algorithm
-from marl_vad.algorithms.rollout import Episodes, Experience
 from marl_vad.config.sources import load_class
 
 KEY = jax.random.key(0)

@@ -4,10 +4,10 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-
-from marl_vad.algorithms.ppo import ppo_targets
-from marl_vad.algorithms.registry import make_algorithm
 from marl_vad.algorithms.vdn import q_values
+
+from marl_vad.algorithms.assembly import make_algorithm
+from marl_vad.algorithms.ppo import ppo_targets
 
 
 def trained(config):

@@ -5,7 +5,7 @@ import numpy as np
 import pytest
 
 from marl_vad.algorithms.ppo import Targets, minibatches, normalised, ppo_loss
-from marl_vad.config.training import PPOConfig
+from marl_vad.algorithms.settings import PPOConfig
 
 
 @pytest.mark.parametrize(("clip_value", "value_loss"), [(False, 0.0), (True, 0.5 * 0.8**2)])

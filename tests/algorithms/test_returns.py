@@ -1,10 +1,10 @@
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marl_vad.algorithms.vdn import td_targets
 
 from marl_vad import estimate_advantages
-from marl_vad.algorithms.vdn import td_targets
-from marl_vad.config.training import PPOConfig
+from marl_vad.algorithms.settings import PPOConfig
 
 RAW = {"reward_shift": 0, "reward_scale": 1}
 

@@ -6,8 +6,8 @@ import pytest
 from jax.sharding import Mesh
 
 from marl_vad import Clip, load_study
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution
-from marl_vad.algorithms.registry import make_algorithm
 from marl_vad.algorithms.stepper import FusedStepper, HostStepper
 
 

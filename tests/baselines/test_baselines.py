@@ -4,10 +4,10 @@ import shutil
 import jax
 import pandas as pd
 import pytest
+from marl_vad.algorithms.vdn import q_values
 
 import marl_vad
 from marl_vad.algorithms.rollout import observed
-from marl_vad.algorithms.vdn import q_values
 from marl_vad.reporting.watch import write_gif
 
 AS_STORED = {

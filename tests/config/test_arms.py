@@ -1,7 +1,7 @@
 import pytest
 
 from marl_vad import UsageError, load_study
-from marl_vad.config.run import differences
+from marl_vad.config.settings import differences
 
 
 def study_of(folder, text, name="study.toml"):

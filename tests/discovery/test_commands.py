@@ -12,8 +12,8 @@ from PIL import Image, ImageDraw
 
 from marl_vad import Discovered, SlotEncoder, TrainedRun, UsageError, load_study, train_study, write_report
 from marl_vad.cli.main import main
-from marl_vad.config.discovery import load_discovery
 from marl_vad.discovery.clips import read_clips
+from marl_vad.discovery.config import load_discovery
 from marl_vad.discovery.following import follow
 from marl_vad.discovery.footage import make_video_model, make_video_trainer
 from marl_vad.discovery.scores import mask_score

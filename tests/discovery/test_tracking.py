@@ -4,8 +4,8 @@ from PIL import Image, ImageDraw
 from scipy import ndimage
 
 from marl_vad import UsageError
-from marl_vad.config.discovery import VideoConfig, load_discovery
 from marl_vad.discovery.clips import places, read_clips
+from marl_vad.discovery.config import VideoConfig, load_discovery
 from marl_vad.discovery.footage import make_video_trainer
 from marl_vad.discovery.tracking.background import Background
 from marl_vad.discovery.tracking.regions import find_regions

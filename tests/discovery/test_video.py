@@ -7,8 +7,8 @@ import pytest
 from PIL import ExifTags, Image
 
 from marl_vad import UsageError
-from marl_vad.config.discovery import VideoConfig
 from marl_vad.discovery.clips import read_clips
+from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.foreground import foreground
 from marl_vad.discovery.video import read_video, read_videos
 

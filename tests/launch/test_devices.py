@@ -11,8 +11,8 @@ from fakes import Counter
 from flax import struct
 
 from marl_vad import LaunchConfig, UsageError
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution
-from marl_vad.algorithms.registry import make_algorithm
 from marl_vad.algorithms.stepper import FusedStepper
 from marl_vad.launch import placement, worker
 from marl_vad.launch.job import Job

@@ -1,11 +1,11 @@
 import jax
 import jax.numpy as jnp
 import pytest
+from marl_vad.launch.memory import check_fits, stored_bytes, working_bytes
 
 from marl_vad import UsageError
-from marl_vad.algorithms.registry import make_algorithm
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.launch.limits import GIGABYTE
-from marl_vad.launch.memory import check_fits, stored_bytes, working_bytes
 
 
 def size(tree):

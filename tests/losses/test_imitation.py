@@ -7,7 +7,7 @@ import pytest
 from scipy import stats
 
 from marl_vad import Clip, CloningFromObservation, ImitationConfig, MirrorConfig, MirrorVAD
-from marl_vad.algorithms.registry import make_algorithm
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.losses.imitation import copying_weight, recent_actions
 from marl_vad.losses.mirror import MotionModel
 from marl_vad.losses.teachers import action_information, choose_teachers, over_episode, own_slot, when_chosen

@@ -1,8 +1,8 @@
 import pytest
 
 from marl_vad import UsageError
-from marl_vad.algorithms.registry import check_run
-from marl_vad.losses.registry import make_loss
+from marl_vad.algorithms.assembly import check_run
+from marl_vad.losses.summed import make_loss
 
 SOURCE = """
 import marl_vad

@@ -2,9 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marl_vad.config.losses import RivalsConfig
 
 from marl_vad import Clip
-from marl_vad.config.losses import RivalsConfig
 from marl_vad.losses.rivals import InverseDynamics, NextFrame, Reconstruction, RewardPrediction, SelfPredictive
 
 KEY = jax.random.key(0)

@@ -2,9 +2,9 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
+from marl_vad.config.scenarios import SCENARIOS
 
 from marl_vad import PixelWrapper, World, WorldConfig
-from marl_vad.config.scenarios import SCENARIOS
 from marl_vad.tasks.mpe import jaxmarl
 
 KEY = jax.random.key(0)

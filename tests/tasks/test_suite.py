@@ -8,7 +8,7 @@ import pytest
 from marl_vad import WorldConfig, load_study
 from marl_vad.rendering.scene import RED
 from marl_vad.tasks.cooks import STAY
-from marl_vad.tasks.registry import make_task
+from marl_vad.tasks.interface import make_task
 
 KEY = jax.random.key(0)
 LANDMARKS = jnp.array([[0.0, 0], [1, 0], [0, -1]])

@@ -7,8 +7,8 @@ import pandas as pd
 from jaxtyping import Int, UInt8
 from scipy.spatial import KDTree
 
-from marl_vad.config.discovery import VideoConfig
 from marl_vad.config.settings import UsageError
+from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.tracking.background import Background, without_things
 from marl_vad.discovery.tracking.linking import link
 from marl_vad.discovery.tracking.regions import find_regions

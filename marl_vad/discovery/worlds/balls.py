@@ -9,7 +9,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import Array, PRNGKeyArray
 
-from marl_vad.config.video_worlds import LENGTH
+from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.mpe import VIEW, revealed, steer
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW

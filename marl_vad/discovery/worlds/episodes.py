@@ -8,7 +8,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 
-from marl_vad.config.video_worlds import LENGTH, Scenery, WorldName
+from marl_vad.discovery.worlds.catalogue import LENGTH, Scenery, WorldName
 from marl_vad.discovery.worlds.recording import TEXTURE, Recording
 from marl_vad.rendering.backgrounds import Backdrop
 

@@ -4,7 +4,7 @@ import jax
 import jax.numpy as jnp
 from jaxtyping import PRNGKeyArray
 
-from marl_vad.config.video_worlds import LENGTH
+from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, GREEN, RED
 

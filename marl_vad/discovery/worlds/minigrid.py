@@ -9,7 +9,7 @@ from xminigrid.core.constants import DIRECTIONS, Colors, Tiles
 from xminigrid.core.grid import room
 from xminigrid.types import AgentState
 
-from marl_vad.config.video_worlds import LENGTH
+from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, GREEN, MAGENTA, RED, YELLOW
 from marl_vad.tasks.paths import steps_to

@@ -8,11 +8,12 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Float, Int, PRNGKeyArray
 
-from marl_vad.config.video_worlds import LENGTH
-from marl_vad.config.world import WorldConfig
+from marl_vad.config.run import task_config
+from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import GREEN, RED
-from marl_vad.tasks.mpe import World, make_world
+from marl_vad.tasks.interface import make_task
+from marl_vad.tasks.mpe import MPE
 
 VIEW = 1.2
 LANDMARK_RADIUS = 0.08
@@ -31,14 +32,14 @@ def steer(
 
 def revealed(actions: Int[Array, "T N"]) -> Int[Array, "T N"]:
     """For each frame, the action that it and the next one show."""
-    return jnp.pad(actions[: -World.action_lag], ((World.action_lag, 0), (0, 0)))
+    return jnp.pad(actions[: -MPE.action_lag], ((MPE.action_lag, 0), (0, 0)))
 
 
 def play(key: PRNGKeyArray, novel: bool) -> Recording:
     """A goal is the place of the agent's landmark among all, from left to right."""
     count = 3 if novel else 2
     with jax.ensure_compile_time_eval():
-        world = make_world(WorldConfig(num_agents=count))
+        world: Any = make_task(task_config({"task": "simple_spread", "num_agents": count}))
     assignments = jnp.array(list(itertools.permutations(range(count))))
 
     def step(state: Any, _: None) -> tuple[Any, tuple]:

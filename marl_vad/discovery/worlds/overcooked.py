@@ -12,7 +12,7 @@ import numpy as np
 from flax.core import FrozenDict
 from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
-from marl_vad.config.video_worlds import LENGTH
+from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
 from marl_vad.tasks.cooks import EMPTY, FULL, ITEMS, Routes, game, pot_status
