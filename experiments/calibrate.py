@@ -1,20 +1,21 @@
-"""Train the runs by which the suite's tasks were set, on tuning seeds, into results/calibration.
+"""Train the runs by which the suite's tasks were set, on tuning seeds, into runs/calibration.
 
 python experiments/calibrate.py [SETTING ...]
 """
 
 import sys
+from pathlib import Path
 from typing import Any
-
-from published import RESULTS
 
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.cli.train import show_failures
+from marl_vad.config.entries import shared_settings
+from marl_vad.config.layers import read_config
 from marl_vad.config.study import Study
 from marl_vad.config.suite import TASKS
 from marl_vad.launch.dispatch import train_studies
 
-HOME = RESULTS / "calibration"
+HOME = Path("runs/calibration")
 COMMON = {
     "arms": ["blind", "expert", "state", "state-imitator", "pixel", "recon"],
     "seeds": [100, 101, 102],
@@ -33,7 +34,7 @@ SETTINGS: dict[str, dict[str, Any]] = {
 
 
 def study(setting: str) -> Study[RunConfig]:
-    return load_study(settings=COMMON | SETTINGS[setting])
+    return load_study(settings=COMMON | SETTINGS[setting], base=shared_settings(read_config(Path("suite"))))
 
 
 if __name__ == "__main__":

@@ -5,7 +5,7 @@ from functools import cache
 from pathlib import Path
 
 import pandas as pd
-from published import RESULTS
+from published import RESULTS, folders
 
 from marl_vad.discovery.measured import find_runs, over_seeds
 from marl_vad.discovery.mirror import mirror, mirror_results, mirror_table
@@ -15,7 +15,7 @@ from marl_vad.discovery.worlds.catalogue import CATALOGUE, CONDITIONS
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.reporting.wording import bracketed, table
 
-DISCOVERY = RESULTS / "discovery"
+DISCOVERY = folders("discovery")
 
 
 @cache
@@ -89,4 +89,4 @@ TABLES = (found, strict_probes, thesis_probes, mirrored, imagined)
 
 def write_reports() -> None:
     for write in (probe, mirror, rational):
-        write([DISCOVERY], DISCOVERY / "report")
+        write([DISCOVERY], RESULTS / "discovery/report")

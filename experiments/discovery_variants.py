@@ -8,8 +8,6 @@ from collections.abc import Iterator
 from itertools import product
 from pathlib import Path
 
-from published import RESULTS
-
 from marl_vad.cli.main import main
 
 SEEDS = "--seeds 0 1 2 3 4"
@@ -51,11 +49,19 @@ def commands(out: Path, names: list[str]) -> Iterator[list[str]]:
         if name in STARTS:
             scene, arms, flags = STARTS[name]
             for task, arm in product(TASKS, arms):
-                config, start = (
-                    RESULTS / "suite" / task / arm / "seed_0/config.toml",
-                    out / "dense" / scene / "vad/seed_0",
-                )
-                paths = ["--config", config, "--init-from", start, "--out", out / name / task]
+                start = out / "dense" / scene / "vad/seed_0"
+                paths = [
+                    "--config",
+                    "suite",
+                    "--task",
+                    task,
+                    "--arm",
+                    arm,
+                    "--init-from",
+                    start,
+                    "--out",
+                    out / name / task,
+                ]
                 yield [*f"train {SEEDS} {flags}".split(), *map(str, paths)]
 
 

@@ -16,7 +16,6 @@ from marl_vad.algorithms.execution import Execution
 from marl_vad.algorithms.stepper import FusedStepper
 from marl_vad.algorithms.trainer import PIECES
 from marl_vad.config.suite import SEEDS, TASKS
-from marl_vad.reporting.wording import table
 from marl_vad.storage.atomic import replace_text
 
 FILE = RESULTS / "memory.json"
@@ -33,16 +32,6 @@ def measure(name: str, config: RunConfig, seeds: int, build: str) -> dict[str, s
         "backend": jax.default_backend(),
     }
 
-
-def call_memory() -> str:
-    rows = [
-        [f"`{row['name']}`", f"{row['num_envs']:,}", str(row["seeds"]), f"{row['bytes'] / 2**30:.2f}"]
-        for row in json.loads(FILE.read_text())
-    ]
-    return table(["`vad` on", "Environments", "Seeds in the call", "GiB"], rows)
-
-
-TABLES = (call_memory,)
 
 if __name__ == "__main__":
     thesis = load_study("thesis", settings={"arms": ["vad"]}).runs[0]

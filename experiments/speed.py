@@ -41,7 +41,7 @@ from speed_tables import dense_speed_tables, mirror_speed_table, speed_tables
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.algorithms.ippo import IPPO
 from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss
-from marl_vad.evaluation.merit import steps_to_threshold
+from marl_vad.evaluation.scores import steps_to_threshold
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 from marl_vad.storage.provenance import provenance

@@ -6,75 +6,40 @@ A table stands between the lines `<!-- table: NAME -->` and `<!-- end -->`.
 """
 
 import json
-import os
 import re
 from collections.abc import Callable
-from functools import partial
-from itertools import chain
 from pathlib import Path
 
 import dense_tables
 import discovery_tables
 import footage_tables
 import leaderboard_tables
-import memory
 import pandas as pd
-import study_tables
 import suite_tables
 import variant_tables
-from published import REPORTS, RESULTS, ROOT, curves, difference, scores, summary
-from speed_tables import dense_speed_tables, mirror_speed_table, speed_tables
+from published import RESULTS, ROOT
+from speed_tables import dense_speed_tables, mirror_speed_table
 
 from marl_vad import write_report
+from marl_vad.config.shipped import published_studies
 from marl_vad.reporting.observe import observe
-from marl_vad.reporting.wording import interval, table, tables_by_seeds
+from marl_vad.reporting.wording import table
 
-PAGES = (
-    dense_tables,
-    study_tables,
-    discovery_tables,
-    variant_tables,
-    footage_tables,
-    suite_tables,
-    leaderboard_tables,
-    memory,
-)
-BASELINES = {"ablations": "pixel", "spread-mappo": "recon"}
-"""For the reports that would choose none: ablations differ from `pixel` on purpose, and the other has no `pixel`."""
+PAGES = (dense_tables, discovery_tables, variant_tables, footage_tables, suite_tables, leaderboard_tables)
+REPORTS: dict[str, dict] = {name: {} for name in published_studies()} | {
+    "spread-mappo": {"baseline": "recon"},
+    "mirror-ablations": {"baseline": "vad-mirror", "arms": [*leaderboard_tables.ABLATIONS, "slower-encoder"]},
+}
+"""What each study's report is asked for."""
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
-def tuning() -> str:
-    final, rows = summary("tuning").final_return, []
-    for arm in study_tables.PIXEL_ARMS:
-        trials = [final[f"{arm}-{level}"] for level in ("low", "mid", "high")]
-        rows.append([arm, *(f"**{value:.2f}**" if value == max(trials) else f"{value:.2f}" for value in trials)])
-    return table(["Arm", "Low", "Middle", "High"], rows)
-
-
-def baselines() -> str:
+def call_memory() -> str:
     rows = [
-        [name.upper(), str(arm), interval(row, "final_return"), difference(name, str(arm), "blind")]
-        for name in ("mappo", "vdn")
-        for arm, row in summary(name).iterrows()
+        [f"`{row['name']}`", f"{row['num_envs']:,}", str(row["seeds"]), f"{row['bytes'] / 2**30:.2f}"]
+        for row in json.loads((RESULTS / "memory.json").read_text())
     ]
-    return table(["Algorithm", "Arm", "Final return", "Lead over blind"], rows)
-
-
-def tag() -> str:
-    rows = [
-        [row.arm, interval(row, "final_return"), interval(row, "early_return")] for _, row in summary("tag").iterrows()
-    ]
-    return table(["Arm", "Agent 0's final return", "Its early return"], rows)
-
-
-def latent_actions() -> str:
-    names = ("action_information", "action_information_shuffled_max", "action_entropy")
-    rows = [
-        [str(run.seed), f"{run.agents_tracked:.1%}", *(f"{run[name]:.3f}" for name in names)]
-        for _, run in scores("quick").iterrows()
-    ]
-    return table(["Seed", "Agents with a slot", "Mutual information", "Highest of 100 shuffles", "Ceiling"], rows)
+    return table(["`vad` on", "Environments", "Seeds in the call", "GiB"], rows)
 
 
 def recovery() -> str:
@@ -86,13 +51,9 @@ def recovery() -> str:
 
 
 TABLES: dict[str, Callable[[], str]] = {
-    **{make.__name__: make for make in (tuning, baselines, tag, latent_actions, recovery)},
+    "recovery": recovery,
+    "call_memory": call_memory,
     **{make.__name__: make for page in PAGES for make in page.TABLES},
-    **{
-        name: partial(lambda name: "\n\n".join(chain(*tables_by_seeds(curves(name)))), name)
-        for name in REPORTS.keys() - {"tag"}
-    },
-    "speed": lambda: speed_tables(json.loads((RESULTS / "speed.json").read_text())),
     "speed_dense": lambda: dense_speed_tables(json.loads((RESULTS / "speed-dense.json").read_text())),
     "speed_mirror": lambda: mirror_speed_table(json.loads((RESULTS / "speed-mirror.json").read_text())),
 }
@@ -108,14 +69,11 @@ def pages() -> list[Path]:
 
 
 if __name__ == "__main__":
-    os.chdir(RESULTS)
-    for name, folders in REPORTS.items():
-        write_report(folders, baseline=BASELINES.get(name))
-    write_report(["suite"])
+    for name, choices in REPORTS.items():
+        write_report([RESULTS / name], **choices)
     discovery_tables.write_reports()
     variant_tables.write_reports()
     observe(None, RESULTS / "observer")
-    study_tables.draw_tracks(RESULTS / "tracks.png")
     dense_tables.draw_tasks(RESULTS / "every-pixel.png")
     suite_tables.draw_suite(ROOT / "docs/tasks.png")
     for path in pages():

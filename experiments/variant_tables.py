@@ -2,25 +2,22 @@
 
 from itertools import product
 from math import isfinite
-from pathlib import Path
 
 import pandas as pd
 from discovery_tables import DISCOVERY, world_scores
 from discovery_variants import STARTS, TASKS, VARIANTS
-from leaderboard_tables import published_returns
-from published import RESULTS
+from published import RESULTS, folders, results
 
 from marl_vad.discovery.measured import NAMES, find_runs, over_seeds
 from marl_vad.discovery.probe import probe, probe_results
 from marl_vad.discovery.rational import MEASURES, rational, rational_results
 from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.merit import steps_to_threshold
-from marl_vad.evaluation.scores import run_returns, scale_ends
+from marl_vad.evaluation.scores import run_returns, scale_ends, steps_to_threshold
 from marl_vad.reporting.wording import bracketed, table
-from marl_vad.storage.published import SUITE
 
-HOME = RESULTS / "discovery-variants"
+STUDY = "discovery-variants"
+HOME = folders(STUDY)
 NEARLY = 0.8
 JUMPS = {
     "discrete": DISCOVERY,
@@ -68,28 +65,28 @@ def imagined_variants() -> str:
     )
 
 
-def _curves(folder: Path, task: str, arm: str) -> pd.DataFrame:
+def _curves(study: str, task: str, arm: str) -> pd.DataFrame:
     """Of seeds 0 to 4, on the suite's scale."""
-    floor, expert = scale_ends(published_returns()).loc[task]
-    tables = [pd.read_csv(folder / task / arm / f"seed_{seed}/eval.csv").assign(seed=seed) for seed in range(5)]
-    curves = pd.concat(tables, ignore_index=True).assign(task=task, arm=arm)
+    floor, expert = scale_ends(results("suite")).loc[task]
+    curves = results(study).query("task == @task and arm == @arm and seed < 5")
     return curves.assign(return_mean=(curves.return_mean - floor) / (expert - floor))
 
 
 def pretrained() -> str:
-    starts: list[tuple[str, Path, tuple[str, ...]]] = [("random weights", SUITE, ("pixel", "vad"))]
+    starts: list[tuple[str, str, tuple[str, ...]]] = [("random weights", "suite", ("pixel", "vad"))]
     starts += [
-        (f"`{scene}`" + ", frozen" * bool(flags), HOME / name, arms) for name, (scene, arms, flags) in STARTS.items()
+        (f"`{scene}`" + ", frozen" * bool(flags), f"{STUDY}/{name}", arms)
+        for name, (scene, arms, flags) in STARTS.items()
     ]
-    thresholds = {task: NEARLY * run_returns(_curves(SUITE, task, "vad")).final.mean() for task in TASKS}
+    thresholds = {task: NEARLY * run_returns(_curves("suite", task, "vad")).final_return.mean() for task in TASKS}
     rows = []
-    for arm, (start, folder, arms) in product(("pixel", "vad"), starts):
+    for arm, (start, study, arms) in product(("pixel", "vad"), starts):
         if arm in arms:
             rows.append([f"`{arm}`", start])
             for task, threshold in thresholds.items():
-                curves = _curves(folder, task, arm)
+                curves = _curves(study, task, arm)
                 steps = steps_to_threshold(curves.groupby("env_steps", as_index=False).return_mean.mean(), threshold)
-                score = bracketed(mean_interval(run_returns(curves).whole.to_numpy()), "z.2f")
+                score = bracketed(mean_interval(run_returns(curves).whole_return.to_numpy()), "z.2f")
                 rows[-1] += [score, f"{steps / 1000:.0f}k" if isfinite(steps) else "never"]
     return table(["Arm", "Encoder from", *(title for task in TASKS for title in (f"`{task}`: score", "Steps"))], rows)
 
@@ -98,5 +95,5 @@ TABLES = (learned_slots, learned_grouping, pretrained, lasting_goals, imagined_v
 
 
 def write_reports() -> None:
-    probe([HOME / "goals"], HOME / "goals/report")
-    rational([HOME / "jump/both"], HOME / "jump/both/report")
+    probe([HOME / "goals"], RESULTS / STUDY / "goals/report")
+    rational([HOME / "jump/both"], RESULTS / STUDY / "jump/both/report")

@@ -54,6 +54,7 @@ from .rendering.frames import Patches as Patches
 from .rendering.frames import as_images as as_images
 from .rendering.scene import Scene as Scene
 from .reporting.report import write_report as write_report
+from .storage.results import load_results as load_results
 from .storage.trained import TrainedRun as TrainedRun
 from .tasks.interface import Task as Task
 from .tasks.jaxmarl_task import JaxMARLTask as JaxMARLTask

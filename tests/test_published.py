@@ -4,19 +4,27 @@ import calibrate
 import pandas as pd
 import pytest
 import tables
-from dense_tables import trial_returns
-from published import REPORTS, RESULTS, ROOT, summary
+from published import RESULTS, ROOT, results, scores
 
 from marl_vad import load_study
-from marl_vad.config.files import read_toml
-from marl_vad.config.run import PIXELS_ONLY
-from marl_vad.config.settings import differences
-from marl_vad.config.shipped import shipped
-from marl_vad.config.suite import BASELINES
-from marl_vad.storage.folder import RunFolder
+from marl_vad.cli.main import main
+from marl_vad.config.entries import load_suite
+from marl_vad.config.suite import SEEDS
+from marl_vad.launch.reproducing import published_suite
+from marl_vad.storage.conditions import Conditions
+from marl_vad.storage.packed import read_pack
 from marl_vad.storage.published import SUITE
-from marl_vad.storage.resuming import check_resumable
-from marl_vad.storage.submission import faults
+
+ONE = {"task": "partners", "seeds": [0]}
+
+
+def assert_asks_for(studies, home):
+    """The studies, by folder, ask for the runs that `home` holds, and for no others."""
+    stored = {run.path: run for run in read_pack(home) if run.path.parts[-4] != "tuning"}
+    asked = {home / name / run.arm / f"seed_{run.seed}": run for name, study in studies.items() for run in study.runs}
+    assert asked.keys() == stored.keys()
+    for path in {path.parent: path for path in stored}.values():
+        assert not Conditions.asked(asked[path]).against(stored[path].conditions), path
 
 
 def test_the_docs_show_what_is_in_results():
@@ -26,34 +34,24 @@ def test_the_docs_show_what_is_in_results():
         assert page == tables.refreshed(page), f"{name} is stale: run python experiments/tables.py"
 
 
-def test_stored_reports_are_those_of_the_stored_runs():
-    for name in REPORTS:
-        stored = pd.read_csv(RESULTS / name / "report/summary.csv")
-        assert stored.final_return.tolist() == pytest.approx(summary(name).final_return.tolist())
+@pytest.mark.parametrize("study", tables.REPORTS)
+def test_stored_reports_are_those_of_the_stored_runs(study):
+    (path,) = (RESULTS / study).glob("report/*.csv")
+    stored = pd.read_csv(path).set_index(["task", "arm"]).final_return
+    expected = scores(study).groupby(["task", "arm"]).final_return.mean()
+    assert stored[expected.index].tolist() == pytest.approx(expected.tolist())
 
 
-@pytest.mark.parametrize("study", sorted({path.stem for path in ROOT.glob("experiments/*.toml")} - {"thesis"}))
+@pytest.mark.parametrize("study", tables.REPORTS)
 def test_each_study_file_asks_for_exactly_the_published_runs(study):
-    runs = load_study(config=ROOT / f"experiments/{study}.toml").runs
-    assert len(list((RESULTS / study).glob("*/seed_*"))) == len(runs)
-    for config in runs:
-        changed = differences(RunFolder.of(RESULTS / study, config).config().model_dump(), config.model_dump())
-        if config.agent.observes != "pixels":  # tracks share these runs; true entities have only three features
-            changed = [name for name in changed if not name.startswith((*PIXELS_ONLY, "policy.readout_features"))]
-        assert not changed
+    """So no default can move a published study."""
+    several = results(study).task.nunique() > 1
+    studies = published_suite(study, results(study)) if several else {".": load_study(config=study)}
+    assert_asks_for(studies, RESULTS / study)
 
 
-def test_each_arm_of_plain_has_its_best_trials_settings():
-    trials = {config.arm: config for config in load_study(config=ROOT / "experiments/tuning-plain.toml").runs}
-    for config in load_study(config=ROOT / "experiments/plain.toml", settings={"seeds": [0]}).runs:
-        if config.agent.observes == "pixels":
-            own = summary("tuning-plain").final_return.filter(regex=rf"^{config.arm}\.")
-            assert len(own) == 7
-            assert set(differences(trials[own.idxmax()].model_dump(), config.model_dump())) == {
-                "arm",
-                "seed",
-                "total_steps",
-            }
+def test_the_calibration_asks_for_exactly_the_published_runs():
+    assert_asks_for({setting: calibrate.study(setting) for setting in calibrate.SETTINGS}, RESULTS / "calibration")
 
 
 def test_no_published_auroc_or_ari_passes_one():
@@ -67,25 +65,24 @@ def test_links_in_the_docs_lead_somewhere():
 
 
 def test_each_arm_of_partners_has_its_best_trial_s_rate():
-    means = trial_returns().mean(axis=1)
-    assert set(means.groupby(level=0).size()) == {4}
-    rates = {run.arm: run.ppo.encoder_rate for run in load_study(config="textured").runs if run.sees_pixels}
-    assert rates == dict(means.groupby(level=0).idxmax().tolist())
+    means = pd.concat([scores("tuning-partners"), scores("tuning-textured")]).groupby("arm").final_return.mean()
+    trials = means.groupby(lambda name: name.partition(".")[0])
+    assert set(trials.size()) == {4}
+    runs = [run for run in load_study(config="textured").runs if run.sees_pixels]
+    assert {run.arm: f"{run.arm}.encoder_rate-{run.ppo.encoder_rate}" for run in runs} == trials.idxmax().to_dict()
 
 
-def test_the_suite_s_published_arms_follow_its_protocol():
-    """So a task's settings can't change while its version and its runs stay."""
-    found = faults(SUITE)
-    assert found.keys() == set(BASELINES) and not any(found.values())
+def test_the_suite_s_published_arms_follow_its_protocol(capsys):
+    assert main(["verify", str(SUITE)]) == 0
+    assert capsys.readouterr().out.count("follows the protocol") == len(load_study(config="suite", settings=ONE).runs)
 
 
-def test_a_task_brings_the_settings_that_tuning_found():
-    assert shipped("tuned") == read_toml(SUITE / "tuned.toml")["define"]
+def test_bench_trains_a_built_in_arm_as_it_was_published():
+    arms = [run.arm for run in load_study(config="suite", settings=ONE).runs]
+    (study,) = load_suite(["lookalikes"], settings={"arms": arms, "seeds": list(SEEDS)}).values()
+    assert study.runs == load_study(config="suite", settings={"task": "lookalikes"}).runs
 
 
-@pytest.mark.parametrize("setting", calibrate.SETTINGS)
-def test_the_calibration_asks_for_exactly_the_published_runs(setting):
-    runs = calibrate.study(setting).runs
-    assert len(list((calibrate.HOME / setting).glob("*/seed_*/run.json"))) == len(runs)
-    for run in runs:
-        check_resumable(RunFolder.of(calibrate.HOME / setting, run), run)
+def test_the_example_of_load_results(capsys):
+    exec(*re.findall(r"```python\n(.*?)```", (ROOT / "docs/reports.md").read_text("utf-8"), re.DOTALL), {})
+    assert "vad-mirror" in capsys.readouterr().out

@@ -63,10 +63,16 @@ def make_parser() -> Parser:
 
     report = add("report", "tables and figures from stored runs", _report)
     report.add_argument(
-        "folders", nargs="+", type=Path, metavar="DIR", help="output folders of train, compare or bench"
+        "folders",
+        nargs="+",
+        type=Path,
+        metavar="DIR",
+        help="output folders of train, compare or bench; or published studies",
     )
     report.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first DIR]")
-    report.add_argument("--baseline", metavar="ARM", help="judge each arm against this, whatever else differs [pixel]")
+    report.add_argument(
+        "--baseline", metavar="ARM", help="judge each arm against this, whatever else differs [no loss]"
+    )
     report.add_argument("--arms", nargs="+", metavar="ARM", help="report these and the baseline [all]")
     report.add_argument("--until", type=_steps, metavar="STEPS", help="judge only the steps up to here [all]")
 

@@ -1,4 +1,4 @@
-"""`bench`, `tune`, `verify` and `reproduce`."""
+"""`bench`, `tune`, `verify`, `pack` and `reproduce`."""
 
 import argparse
 import shlex
@@ -7,21 +7,18 @@ from collections.abc import Callable
 from pathlib import Path
 
 from marl_vad.cli.flags import Parser, add_flags, given
-from marl_vad.cli.train import show_failures
+from marl_vad.cli.train import show_failures, show_report
 from marl_vad.config.entries import Suite, load_suite
 from marl_vad.config.settings import UsageError, validate
-from marl_vad.config.shipped import published_studies
-from marl_vad.config.study import load_study
+from marl_vad.config.shipped import RESULTS, published_studies
 from marl_vad.config.suite import EXPERT, FIRST_TUNING_SEED, FLOOR, SEEDS, TASKS, TRIALS
 from marl_vad.launch.dispatch import train_studies
-from marl_vad.launch.forecast import forecast
 from marl_vad.launch.job import Failures, LaunchConfig
-from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.folder import RunFolder
-from marl_vad.storage.published import published_runs
+from marl_vad.storage.published import locate_results
 
 OUT = Path("runs/suite")
-FIRST_COMPARISON = "partners", {"arms": ["blind", "pixel", "vad"], "seeds": [0, 1, 2]}
+FIRST_COMPARISON = "suite", {"tasks": ["partners"], "arms": ["blind", "pixel", "vad"], "seeds": [0, 1, 2]}
 """What `reproduce` runs with no argument."""
 MOST_TRIALS = 100
 
@@ -49,17 +46,24 @@ def add_commands(add: Callable[[str, str, Callable[[argparse.Namespace], int | N
     verify = add("verify", "check that a folder of bench followed the suite's protocol", _verify)
     verify.add_argument("folder", nargs="?", type=Path, default=OUT, metavar="DIR", help=f"[{OUT}]")
 
+    pack = add("pack", "add a folder's runs to a published study, which is a few files", _pack)
+    pack.add_argument("folder", type=Path, metavar="DIR", help="an output folder of compare or bench")
+    pack.add_argument("into", type=Path, metavar="STUDY", help="the study's folder, such as results/suite")
+
     again = add("reproduce", "run a published study again, and test it against the published curves", _reproduce)
-    again.add_argument("study", nargs="?", metavar="STUDY", help="[blind, pixel and vad of partners, on 3 seeds]")
+    again.add_argument("study", nargs="?", metavar="STUDY", help="[the suite's blind, pixel and vad on partners]")
     again.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help="[the study's]")
+    again.add_argument("--tasks", nargs="+", dest="run.tasks", metavar="TASK", default=quiet, help="[likewise]")
     again.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[likewise]")
-    again.add_argument("--out", type=Path, metavar="DIR", help="[runs/STUDY]")
+    again.add_argument("--out", type=Path, metavar="DIR", help="[runs/STUDY, or runs/STUDY-again for a suite]")
     for own in (bench, tune, again):
         add_flags(own, LaunchConfig, "Where and how runs are trained.", "launch")
 
 
 def _train(suite: Suite, out: Path, arguments: argparse.Namespace) -> Failures:
     """Each study into its subfolder of `out`."""
+    from marl_vad.launch.forecast import forecast
+
     launch = validate(LaunchConfig, given(arguments, "launch"))
     studies = {out / folder: study for folder, study in suite.items()}
     if sentence := forecast(studies, launch):
@@ -73,26 +77,25 @@ def _budget(arguments: argparse.Namespace) -> tuple[str | None, Path]:
 
 
 def _bench(arguments: argparse.Namespace) -> int:
-    from marl_vad.storage.protocol import departures
+    from marl_vad.storage.protocol import check_entries
 
     (preset, out), settings = _budget(arguments), given(arguments, "run")
     suite = load_suite(arguments.tasks, preset, arguments.config, settings)
-    for task, study in suite.items():
-        for run in {run.arm: run for run in study.runs}.values():
-            for name, (own, fixed) in departures(Conditions.asked(run), task, preset).items():
-                raise UsageError(f"{run.arm} has {name} = {own}, and {task} fixes it at {fixed}; compare can run that")
+    check_entries(suite, preset, out)
     if preset:  # no published run has this budget, so it needs a scale of its own
         seeds = sorted({run.seed for study in suite.values() for run in study.runs})
         ends = load_suite(list(suite), preset, settings={"arms": [FLOOR, EXPERT], "seeds": seeds})
         suite = {task: study.joined(ends[task]) for task, study in suite.items()}
     failures = _train(suite, out, arguments)
     status = show_failures(failures)
-    if len(failures) < sum(len(study.runs) for study in suite.values()):
-        from marl_vad.reporting.leaderboard import write_leaderboard
-
-        report = write_leaderboard([out], preset=preset)
-        print(f"{report.digest}\n\nThe report, with its figures, is {report.folder / 'report.md'}")
+    if _stopped(failures) < sum(len(study.runs) for study in suite.values()):
+        show_report([out], None)
     return status
+
+
+def _stopped(failures: Failures) -> int:
+    """How many a fault of the machine stopped. The others failed by their own numbers, and count."""
+    return sum(not RunFolder(path).diverged() for path in failures)
 
 
 def _tune(arguments: argparse.Namespace) -> int:
@@ -106,7 +109,7 @@ def _tune(arguments: argparse.Namespace) -> int:
     def train(suite: Suite, out: Path) -> None:
         failures = _train(suite, out, arguments)
         show_failures(failures)
-        if not all(RunFolder(path).diverged() for path in failures):
+        if _stopped(failures):
             raise OSError("the search has stopped, as the next trials depend on those runs")
 
     preset, out = _budget(arguments)
@@ -118,27 +121,42 @@ def _tune(arguments: argparse.Namespace) -> int:
 
 
 def _verify(arguments: argparse.Namespace) -> int:
-    from marl_vad.storage.submission import faults
+    from marl_vad.storage.protocol import read_entries
+    from marl_vad.storage.results import find_runs
 
-    found = faults(arguments.folder)
-    for arm, own in found.items():
+    folder = locate_results(arguments.folder)
+    if not (found := find_runs([folder])).is_suite:
+        raise UsageError(f"{folder} holds no runs of the suite; expected {folder / '<task>' / '<arm>' / 'seed_<n>'}")
+    faults = read_entries(found, [folder]).faults
+    for arm, own in faults.items():
         print(f"{arm} {'breaks' if own else 'follows'} the protocol", *(f"  {fault}" for fault in own), sep="\n")
-    return int(any(found.values()))
+    return int(any(faults.values()))
+
+
+def _pack(arguments: argparse.Namespace) -> None:
+    from marl_vad.storage.packed import pack
+
+    new, known = pack(arguments.folder, arguments.into)
+    print(f"Added {new} runs to {arguments.into}." + f" It had {known} already, which stay as they were." * bool(known))
 
 
 def _reproduce(arguments: argparse.Namespace) -> int:
-    name, settings = (arguments.study.strip().lower(), {}) if arguments.study else FIRST_COMPARISON
-    published, out = published_runs(name), arguments.out or Path("runs", name)
-    study = load_study(config=published_studies()[name], settings=settings | given(arguments, "run"))
-    arms = dict.fromkeys(run.arm for run in study.runs)
-    for arm in arms:
-        if (count := len(list((published / arm).glob("seed_*")))) < 2:
-            raise UsageError(f"{name} has {count} published runs of {arm}, and the test needs at least 2")
-    if failures := _train({".": study}, out, arguments):
-        return show_failures(failures)
-    from marl_vad.reporting.reproduction import read_curves, write_reproduction
+    from marl_vad.launch.reproducing import published_suite
+    from marl_vad.reporting.reproduction import write_reproduction
+    from marl_vad.storage.results import as_table, find_runs, load_results
 
-    new = read_curves([RunFolder.of(out, run).path for run in study.runs])
-    digest, agrees = write_reproduction(name, new, read_curves([published / arm for arm in arms]), out / "report")
+    name, chosen = (arguments.study.strip().lower(), {}) if arguments.study else FIRST_COMPARISON
+    if name not in published_studies():
+        raise UsageError(f"{name!r} is no study with published runs; choose from {', '.join(published_studies())}")
+    published = load_results(RESULTS / name)
+    suite = published_suite(name, published, **chosen | given(arguments, "run"))
+    out = arguments.out or Path("runs", name if "." in suite else f"{name}-again")  # runs/suite is bench's
+    failures = _train(suite, out, arguments)
+    if show_failures(failures) and _stopped(failures):
+        return 1
+    new = find_runs(RunFolder.of(out / folder, run).path for folder, study in suite.items() for run in study.runs)
+    for path, why in new.left_out.items():
+        raise UsageError(f"{path} can't be compared: {why}")
+    digest, agrees = write_reproduction(name, as_table(new.runs), published, out / "report")
     print(f"{digest}\n\nThe curves are in {out / 'report' / 'reproduction.png'}")
-    return 0 if agrees else 1
+    return 0 if agrees and not failures else 1

@@ -62,7 +62,7 @@ def train(arguments: argparse.Namespace, report: bool = False) -> int:
     for folder in folders:
         if sign := folder.record().get("unstable"):
             print(f"warning: {folder.path} is unstable: {sign}", file=sys.stderr)
-    if report and any(folder.finished() for folder in folders):
+    if report and any(folder.finished() or folder.diverged() for folder in folders):
         show_report([out], None)
     elif not failures:
         print(f"Runs are in {out}. Compare them with: marl-vad report {shlex.quote(str(out))}")
@@ -82,4 +82,4 @@ def show_report(folders: list[Path], out: Path | None, **choices: Any) -> None:
     from marl_vad.reporting.report import write_report
 
     report = write_report(folders, out, **choices)
-    print(f"{report.digest}\n\nThe report, with its curves, is {report.folder / 'report.md'}")
+    print(f"{report.digest}\n\nThe report, with its figures, is {report.folder / 'report.md'}")

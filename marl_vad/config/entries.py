@@ -1,17 +1,21 @@
 """Arms as entries to the suite: their runs on each task, and the settings that tuning may change."""
 
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from marl_vad.config.defaults import make_run, with_defaults
 from marl_vad.config.layers import read_config
 from marl_vad.config.run import RunConfig
-from marl_vad.config.settings import Table, UsageError, flatten
-from marl_vad.config.study import Study, load_study
+from marl_vad.config.settings import Table, UsageError, flatten, nest
+from marl_vad.config.shipped import published_studies
+from marl_vad.config.study import Plan, Study, load_study
 from marl_vad.config.suite import TASKS
 
 Suite = dict[str, Study[RunConfig]]
 """A study per task."""
+SEARCHED = {"pixels": ("ppo.encoder_rate", "ppo.loss_weight"), "state": ("ppo.learning_rate", "imitation.weight")}
+"""By what an arm observes, what tuning varies if the arm has it."""
 
 
 def load_suite(
@@ -26,13 +30,19 @@ def load_suite(
         raise UsageError(f"{config} names a task, and the suite has its own; leave it out, or choose with --tasks")
     if "arms" not in written | (settings or {}):
         raise UsageError("say which arms to enter, with --arms or in a --config file")
-    return {name: load_study(preset, config, (settings or {}) | {"task": name}) for name in names}
+    pinned = shared_settings(read_config(published_studies()["suite"]))
+    return {name: load_study(preset, config, (settings or {}) | {"task": name}, pinned) for name in names}
 
 
-def search_centre(run: RunConfig) -> dict[str, float]:
-    """The settings that tuning varies for this kind of arm, at their untuned values."""
-    names = {"task": run.task, "agent": {"observes": run.agent.observes, "loss": run.agent.loss}}
-    names |= {"encoder": {"kind": run.encoder.kind}} if run.sees_pixels else {}
-    untuned = flatten(make_run(with_defaults(names, tuned=False)).model_dump())
-    searched = {"pixels": ("ppo.encoder_rate", "ppo.loss_weight"), "state": ("ppo.learning_rate", "imitation.weight")}
-    return {name: untuned[name] for name in searched.get(run.agent.observes, ()) if name in untuned}
+def shared_settings(written: Table) -> Table:
+    """What a study file gives all its arms."""
+    return {name: value for name, value in written.items() if name not in Plan.model_fields}
+
+
+def search_centre(settings: Mapping[str, Any]) -> dict[str, float]:
+    """What tuning varies for an arm with these dotted settings, at its untuned values."""
+    parts = {
+        name: settings[name] for name in ("task", "agent.observes", "agent.loss", "encoder.kind") if name in settings
+    }
+    untuned = flatten(make_run(with_defaults(nest(parts), tuned=False)).model_dump())
+    return {name: untuned[name] for name in SEARCHED.get(settings["agent.observes"], ()) if name in untuned}

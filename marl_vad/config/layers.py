@@ -7,7 +7,7 @@ from pathlib import Path
 from marl_vad.config.files import read_toml
 from marl_vad.config.parts import GAMES, LOSSES
 from marl_vad.config.settings import Table, UsageError, merge
-from marl_vad.config.shipped import HOME, published_studies
+from marl_vad.config.shipped import published_studies
 from marl_vad.config.sources import locate, locate_part, summands
 from marl_vad.legacy.formats import FORMAT_VERSION, is_stored_run, upgrade_settings
 
@@ -23,7 +23,7 @@ def read_config(path: Path, extending: Sequence[Path] = (), users_only: bool = F
     """
     if not path.is_file():
         path = published_studies().get(str(path).lower(), path)
-    if users_only and path.is_relative_to(HOME):
+    if users_only and path in published_studies().values():
         return {}
     written = _read_one(path)
     if (base := written.pop("extends", None)) is None:

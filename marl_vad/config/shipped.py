@@ -1,17 +1,18 @@
 """The study files that ship in the package: presets, and the published studies."""
 
 import tomllib
-from importlib import resources
 from pathlib import Path
 
 from marl_vad.config.settings import Table
 
-HOME = Path(str(resources.files("marl_vad.config")))
+PACKAGE = Path(__file__).parents[1]
+RESULTS = PACKAGE / "results" if (PACKAGE / "results").is_dir() else PACKAGE.parent / "results"
+"""results/ in a checkout, and its copy inside a wheel."""
 
 
 def shipped(name: str) -> Table:
-    return tomllib.loads((HOME / "presets" / f"{name}.toml").read_text("utf-8"))
+    return tomllib.loads((PACKAGE / "config/presets" / f"{name}.toml").read_text("utf-8"))
 
 
 def published_studies() -> dict[str, Path]:
-    return {path.stem: path for path in sorted((HOME / "studies").glob("*.toml"))}
+    return {path.parent.name: path for path in sorted(RESULTS.glob("*/study.toml"))}

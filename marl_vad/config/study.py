@@ -70,14 +70,17 @@ class Study(Generic[Kind]):
 
 
 def load_study(
-    preset: str | None = None, config: str | Path | None = None, settings: Table | None = None
+    preset: str | None = None,
+    config: str | Path | None = None,
+    settings: Table | None = None,
+    base: Table | None = None,
 ) -> Study[RunConfig]:
-    """`settings` override the study file, which extends the preset. They may hold `arms` and `seeds`."""
+    """`settings` override the study file, which extends the preset and `base`. They may hold `arms` and `seeds`."""
     flags, written = located(settings or {}, Path()), {} if config is None else read_config(Path(config))
     preset = str(preset or written.get("preset", USUAL_PRESET)).strip().lower()
     if preset not in PRESETS:
         raise UsageError(f"unknown preset {preset!r}; choose from {', '.join(PRESETS)}")
-    written = merge(shipped(USUAL_PRESET), shipped(preset), written)
+    written = merge(shipped(USUAL_PRESET), base or {}, shipped(preset), written)
     plan = validate(Plan, known_to(Plan, merge(written, flags)))
     for name, changes in plan.define.items():
         if fixed := {"arm", "seed", "algorithm", *Plan.model_fields} & set(changes) - {"sweep"}:

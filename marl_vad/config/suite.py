@@ -37,16 +37,16 @@ FIRST_TUNING_SEED = 100
 TRIALS = 6
 TRIAL = ".trial-"
 """Between an arm's name and a trial's number."""
+TUNING = "tuning"
+"""The folder of an entry's trials."""
+REFERENCE = "pixel"
+"""What a study's arms with no loss are set against."""
+FAVOURS_COPYING = "sparse"
+"""It was designed after copying was seen to win there, so the suite score is also given without it."""
 FLOOR, EXPERT = "blind", "expert"
 """The arms whose final returns are 0 and 1 of a task's scale."""
 WATCHED = "vad-mirror"
 """The arm whose first seed ships with its checkpoint, on every task."""
-BASELINES = (
-    *(FLOOR, EXPERT, "state", "state-imitator", "pixel", "cnn", "keypoints"),
-    *("vad", "vad-self", "recon", "savi", "spr", "inverse", "curl", "drq", "reward", "bco", "vad-mirror"),
-    *("spr-keypoints", "curl-keypoints", "drq-keypoints"),
-)
-"""The arms to publish on every task and seed, whatever they show."""
 
 
 def task_version(task: str | None) -> int | None:

@@ -1,29 +1,35 @@
-"""Whether new runs of an arm agree with the published ones."""
+"""Whether new runs of an arm agree with the published runs of the same seeds."""
 
 import numpy as np
 import pandas as pd
-from scipy import stats
 
-from marl_vad.evaluation.intervals import LEVEL
-from marl_vad.evaluation.scores import run_returns
+from marl_vad.evaluation.intervals import Sample, margin
 
-LEAST_TOLERANCE = 1e-4
-"""Relative to the published mean. It allows for rounding where all seeds have the same return."""
+LEAST_TOLERANCE = 0.1
+"""Of a normalised score. An arm that seldom learns may do so on a new run, though on no published one."""
+ROUNDING = 1e-4
+"""Relative to a raw return. It stands in for noise where every seed has the same."""
 
 
 def agreement(new: pd.DataFrame, published: pd.DataFrame) -> pd.DataFrame:
-    """A row per arm and measure, from two tables of `arm, seed, env_steps, return_mean`.
+    """A row per task and arm, from two tables of `run_scores`.
 
-    The mean of m new seeds agrees if it lies in its prediction interval from the n published ones:
-    mean ± t(n - 1) · s · √(1/n + 1/m), at a level that is divided among the rows.
+    On another processor a seed keeps its evaluation episodes, and its training takes another course. With s the spread
+    of that course, m pairs agree if their mean difference is within t · s · √(2/m), at a level shared among the rows.
     """
-    ours, theirs = (run_returns(curves.assign(task="")).groupby("arm", sort=False) for curves in (new, published))
-    rows = []
-    for arm, own in ours:
-        for measure, reference in theirs.get_group(arm).items():
-            quantile = stats.t.isf(LEVEL / (2 * len(ours) * own.shape[1]), len(reference) - 1)
-            tolerance = quantile * reference.std() * np.sqrt(1 / len(reference) + 1 / len(own))
-            row = {"arm": arm, "measure": measure, "new": own[measure].mean(), "published": reference.mean()}
-            rows.append(row | {"tolerance": max(tolerance, LEAST_TOLERANCE * abs(reference.mean()))})
+    rows, groups = [], new.groupby(["task", "arm"], sort=False)
+    for (task, arm), own in groups:
+        scores = published[published.task == task].pivot(index="seed", columns="arm", values="score")
+        theirs = scores[arm][own.seed].mean()
+        least = LEAST_TOLERANCE if own.final_normalised.notna().all() else ROUNDING * abs(theirs)
+        tolerance = max(least, margin(_courses(scores, arm), len(groups)) * np.sqrt(2 / len(own)))
+        rows.append({"task": task, "arm": arm, "new": own.score.mean(), "published": theirs, "tolerance": tolerance})
     table = pd.DataFrame(rows)
     return table.assign(agrees=(table.new - table.published).abs() <= table.tolerance)
+
+
+def _courses(scores: pd.DataFrame, arm: str) -> Sample:
+    """An arm's scores by seed, less each seed's luck as the other arms show it, unless they only add noise."""
+    scores = scores.dropna(subset=arm)
+    luck = (scores - scores.mean()).drop(columns=arm).median(axis=1).fillna(0)
+    return min(scores[arm], scores[arm] - luck, key=np.std).to_numpy(float)

@@ -8,7 +8,6 @@ from jaxtyping import Float
 from scipy import stats
 
 Sample = Float[np.ndarray, " seeds"]
-RESAMPLES = 2000
 LEVEL = 0.05
 """The chance that noise is called real, in all of a family of comparisons."""
 
@@ -28,43 +27,46 @@ class Estimate(NamedTuple):
         return Estimate(self.value, *map(float, np.clip([self.low, self.high], least, most)))
 
 
-def mean_interval(sample: Sample) -> Estimate:
-    """The mean and its t-interval. With few seeds a bootstrap is far too narrow. One seed gets none."""
-    if len(sample) < 2:
-        return Estimate(float(sample[0]) if len(sample) else np.nan)
-    half = stats.t.ppf(0.975, len(sample) - 1) * stats.sem(sample)
-    return Estimate(float(sample.mean()), float(sample.mean() - half), float(sample.mean() + half))
+def over_seeds(values: Float[np.ndarray, "seeds ..."], statistic: Callable[[np.ndarray], Any]) -> Estimate:
+    """A statistic of all runs, with a jackknife's t-interval. One seed gets none.
+
+    A seed is left out of every task at once, since tasks share its layouts and its first weights.
+    With ten seeds a percentile bootstrap would cover about 90%.
+    """
+    count = len(values)
+    value = float(statistic(values)) if count else np.nan
+    if count < 2:
+        return Estimate(value)
+    spread = np.std([statistic(np.delete(values, seed, axis=0)) for seed in range(count)])
+    half = float(_quantile(count, 1) * spread * np.sqrt(count - 1))
+    return Estimate(value, value - half, value + half)
+
+
+def mean_interval(values: Float[np.ndarray, "seeds ..."]) -> Estimate:
+    """For the mean, the jackknife's interval is Student's, of each seed's mean."""
+    return over_seeds(values, np.mean)
+
+
+def interquartile_mean(values: Float[np.ndarray, "seeds ..."]) -> Estimate:
+    """The mean of the middle half of all runs (Agarwal et al., 2021)."""
+
+    def middle(runs: np.ndarray) -> float:
+        cut = runs.size // 4
+        return np.sort(runs, axis=None)[cut : runs.size - cut].mean()
+
+    return over_seeds(values, middle)
 
 
 def is_real(differences: Sample, comparisons: int) -> bool:
     """Whether their mean differs from 0 by a t-test, with Bonferroni's correction."""
-    if len(differences) < 2:
-        return False
-    margin = stats.t.isf(LEVEL / (2 * comparisons), len(differences) - 1) * stats.sem(differences)
-    return bool(abs(differences.mean()) > margin)
+    count = len(differences)
+    return count > 1 and bool(abs(differences.mean()) > margin(differences, comparisons) / np.sqrt(count))
 
 
-def stratified(scores: Float[np.ndarray, "seeds tasks"], statistic: Callable[..., Any]) -> Estimate:
-    """A statistic of all runs, with seeds drawn again within each task (Agarwal et al., 2021)."""
-    if len(scores) < 2:
-        return Estimate(float(statistic(scores.ravel(), axis=-1)))
-    return _bootstrap(tuple(scores.T), lambda *tasks, axis=-1: statistic(np.concatenate(tasks, axis), axis=axis))
+def margin(sample: Sample, comparisons: int) -> float:
+    """How far noise like this sample's may take one value from its mean, in a family of comparisons."""
+    return float(_quantile(len(sample), comparisons) * sample.std(ddof=1))
 
 
-def interquartile_mean(sample: Sample) -> Estimate:
-    """The mean of the middle half, with a percentile bootstrap interval (Agarwal et al., 2021)."""
-    return _bootstrap((sample,), lambda x, axis=-1: stats.trim_mean(x, 0.25, axis))
-
-
-def probability_of_improvement(sample: Sample, reference: Sample) -> Estimate:
-    """How often a run of one arm beats a run of the other, ties counting half (Agarwal et al., 2021)."""
-
-    def wins(first: np.ndarray, second: np.ndarray, axis: int = -1) -> np.ndarray:
-        return (np.sign(first[..., :, None] - second[..., None, :]).mean((-2, -1)) + 1) / 2
-
-    return _bootstrap((sample, reference), wins)
-
-
-def _bootstrap(samples: tuple[Sample, ...], statistic: Callable[..., Any]) -> Estimate:
-    result = stats.bootstrap(samples, statistic, n_resamples=RESAMPLES, method="percentile", rng=0)
-    return Estimate(float(statistic(*samples)), *map(float, result.confidence_interval))
+def _quantile(count: int, comparisons: int) -> float:
+    return stats.t.isf(LEVEL / (2 * comparisons), count - 1)

@@ -5,12 +5,15 @@ import math
 from collections.abc import Mapping
 from pathlib import Path
 
+import pandas as pd
+
 from marl_vad.config.run import RunConfig
 from marl_vad.config.study import Study
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.launch.limits import cores
 from marl_vad.storage.folder import RunFolder
-from marl_vad.storage.published import RESULTS, SUITE
+from marl_vad.storage.published import SUITE
+from marl_vad.storage.results import load_results
 
 COMPILE_SECONDS = 30
 """For each arm and task, with an empty cache."""
@@ -31,15 +34,12 @@ def forecast(studies: Mapping[Path, Study[RunConfig]], launch: LaunchConfig) -> 
 
 def _seconds(run: RunConfig) -> float:
     """By the fastest seed of the likeliest published runs: of this arm or its kind, on this task or on partners."""
-    kind = "recon" if run.sees_pixels else "state"
-    places = (SUITE / str(run.task), RESULTS / "partners")
-    return run.env_steps * next(
-        min(rates) for place in places for arm in (run.arm, kind) if (rates := _seconds_a_step(place / arm))
-    )
+    pace, kind = _seconds_a_step(), "recon" if run.sees_pixels else "state"
+    likely = ((task, arm) for task in (run.task, "partners") for arm in (run.arm, kind))
+    return run.env_steps * next(pace[key] for key in likely if key in pace)
 
 
 @functools.cache
-def _seconds_a_step(arm_folder: Path) -> list[float]:
-    """Of each finished seed. There are others while an arm is being added to the published ones."""
-    records = [folder.record() for folder in map(RunFolder, arm_folder.glob("seed_*")) if folder.finished()]
-    return [(own["train_seconds"] + own["eval_seconds"]) / own["env_steps"] for own in records]
+def _seconds_a_step() -> pd.Series:
+    finished = load_results(SUITE).query("status == 'finished'").groupby(["task", "arm"])
+    return finished.seconds.min() / finished.env_steps.max()

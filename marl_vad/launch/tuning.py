@@ -8,19 +8,18 @@ import optuna
 import pandas as pd
 import tomli_w
 
-from marl_vad.config.arms import ARMS
-from marl_vad.config.entries import Suite, load_suite, search_centre
+from marl_vad.config.arms import resolve_arm
+from marl_vad.config.entries import Suite, load_suite, search_centre, shared_settings
 from marl_vad.config.files import read_toml
 from marl_vad.config.layers import read_config
-from marl_vad.config.run import RunConfig
-from marl_vad.config.settings import Table, UsageError, merge, nest
-from marl_vad.config.sources import is_source
-from marl_vad.config.suite import EXPERT, FLOOR, TRIAL, TUNING_TASKS
-from marl_vad.evaluation.scores import normalised, scale_ends
-from marl_vad.reporting.leaderboard import returns_of
+from marl_vad.config.settings import Table, UsageError, flatten, merge, nest
+from marl_vad.config.suite import EXPERT, FLOOR, REFERENCE, TRIAL, TUNING, TUNING_TASKS
+from marl_vad.evaluation.scores import run_scores, scale_ends
 from marl_vad.storage.atomic import replace_table, replace_text
-from marl_vad.storage.collect import read_runs
 from marl_vad.storage.folder import RunFolder
+from marl_vad.storage.protocol import check_entries
+from marl_vad.storage.results import as_table, find_runs
+from marl_vad.storage.stored_run import FINISHED
 
 REACH = 10.0
 """A setting is searched from its untuned value divided by this, to that value times this."""
@@ -44,18 +43,21 @@ class Search:
         The sampler is seeded, so a search that starts again proposes the same trials, and finds their runs stored.
         """
         optuna.logging.set_verbosity(optuna.logging.WARNING)
-        entries = {run.arm: run for run in self._suite({"arms": arms} if arms else {})[TUNING_TASKS[0]].runs}
-        if fixed := [arm for arm, run in entries.items() if not search_centre(run)]:
+        suite = self._suite({"arms": arms} if arms else {}, self.config)
+        entries = self._definitions(arms)
+        centres = {run.arm: search_centre(flatten(run.model_dump())) for run in suite[TUNING_TASKS[0]].runs}
+        if fixed := [arm for arm, centre in centres.items() if not centre]:
             raise UsageError(f"{fixed[0]} has nothing to tune")
-        studies = {arm: _new_study(search_centre(run)) for arm, run in entries.items()}
-        rows = []
+        check_entries(suite, self.preset)
+        studies = {arm: _new_study(centre) for arm, centre in centres.items()}
+        rows, trials = [], {}
         for count in [min(len(FIRST_TRIALS), self.trials), *[1] * (self.trials - len(FIRST_TRIALS))]:
-            asked = [(arm, studies[arm].ask(_space(entries[arm]))) for arm in entries for _ in range(count)]
+            asked = [(arm, studies[arm].ask(_space(centres[arm]))) for arm in entries for _ in range(count)]
             values = {f"{arm}{TRIAL}{trial.number}": _rounded(trial.params) for arm, trial in asked}
             define = {
-                name: merge(self._definition(entries[arm]), nest(values[name]))
-                for (arm, _), name in zip(asked, values, strict=True)
+                name: merge(entries[arm], nest(values[name])) for (arm, _), name in zip(asked, values, strict=True)
             }
+            trials |= define
             scores = self._scores(define)
             for (arm, trial), name in zip(asked, values, strict=True):
                 score = scores.loc[name].mean(skipna=False)
@@ -67,43 +69,41 @@ class Search:
         table = pd.DataFrame(rows).sort_values(["arm", "trial"], ignore_index=True)
         for arm in entries:
             replace_table(self.out / "trials" / f"{arm}.csv", table[table.arm == arm].dropna(axis=1, how="all"))
-        self._write_best(entries, table)
+        self._write_best(list(entries), trials, table)
         return table
 
-    def _suite(self, settings: Table) -> Suite:
-        return load_suite(TUNING_TASKS, self.preset, self.config, settings | {"seeds": self.seeds})
+    def _suite(self, settings: Table, config: Path | None = None) -> Suite:
+        return load_suite(TUNING_TASKS, self.preset, config, settings | {"seeds": self.seeds})
 
-    def _definition(self, run: RunConfig) -> Table:
-        """What makes a new arm into this one."""
-        built_in = run.arm in ARMS and not any(map(is_source, run.agent.losses))
-        return {"like": run.arm if built_in or run.arm in self._defined() else f"{run.arm}={run.agent.loss}"}
-
-    def _defined(self) -> Table:
-        return {} if self.config is None else read_config(self.config).get("define", {})
+    def _definitions(self, arms: list[str] | None) -> dict[str, Table]:
+        """All that makes each arm what it is, so that its trials and its entry need no other file."""
+        written = {} if self.config is None else read_config(self.config)
+        resolved = (resolve_arm(arm.strip(), written.get("define", {})) for arm in arms or written["arms"])
+        found = {name: merge({"like": REFERENCE}, shared_settings(written), changes) for name, changes in resolved}
+        if any("sweep" in table for table in (written, *found.values())):
+            raise UsageError(f"{self.config} has a sweep, and tune makes its own trials; take it out, or use compare")
+        return found
 
     def _scores(self, define: Table) -> pd.DataFrame:
         """A row per trial and a column per task; NaN where a run failed."""
-        suite, home = self._suite({"arms": [FLOOR, EXPERT, *define], "define": define}), self.out / "tuning"
+        suite, home = self._suite({"arms": [FLOOR, EXPERT, *define], "define": define}), self.out / TUNING
         self.train(suite, home)
         paths = [RunFolder.of(home / task, run).path for task, study in suite.items() for run in study.runs]
-        returns = returns_of(read_runs(paths)[0])
-        ends = scale_ends(returns)
-        runs = normalised(returns, ends).groupby(["arm", "task"]).score
+        results = as_table(find_runs(paths).runs)
+        ends = scale_ends(results)
+        runs = run_scores(results[results.status == FINISHED], ends).groupby(["arm", "task"]).score
         means = runs.mean().where(runs.count() == len(set(self.seeds))).unstack()
         return means.reindex(index=list(define), columns=[task for task in TUNING_TASKS if task in ends.index])
 
-    def _write_best(self, entries: dict[str, RunConfig], table: pd.DataFrame) -> None:
+    def _write_best(self, arms: list[str], trials: dict[str, Table], table: pd.DataFrame) -> None:
         path = self.out / "tuned.toml"
-        earlier = read_toml(path) if path.exists() else {}
-        define = earlier.get("define", {})
-        for arm, run in entries.items():
-            own = table[table.arm == arm].dropna(subset="score")
-            if own.empty:
-                raise UsageError(f"every trial of {arm} failed; the runs in {self.out / 'tuning'} say why")
-            like = {} if (like := self._definition(run)) == {"like": arm} else like
-            define[arm] = like | nest({name: float(own[name][own.score.idxmax()]) for name in search_centre(run)})
-        base = {} if self.config is None else {"extends": str(self.config.resolve())}
-        replace_text(path, tomli_w.dumps(earlier | base | {"arms": list(define), "define": define}))
+        define = read_toml(path).get("define", {}) if path.exists() else {}
+        for arm in arms:
+            own = table[table.arm == arm]
+            if own.score.isna().all():
+                raise UsageError(f"every trial of {arm} failed; the runs in {self.out / TUNING} say why")
+            define[arm] = trials[f"{arm}{TRIAL}{own.trial[own.score.idxmax()]}"]
+        replace_text(path, tomli_w.dumps({"arms": list(define), "define": define}))
 
 
 def _new_study(centre: dict[str, float]) -> optuna.Study:
@@ -114,10 +114,10 @@ def _new_study(centre: dict[str, float]) -> optuna.Study:
     return study
 
 
-def _space(run: RunConfig) -> dict[str, optuna.distributions.BaseDistribution]:
+def _space(centre: dict[str, float]) -> dict[str, optuna.distributions.BaseDistribution]:
     return {
         name: optuna.distributions.FloatDistribution(value / REACH, value * REACH, log=True)
-        for name, value in search_centre(run).items()
+        for name, value in centre.items()
     }
 
 

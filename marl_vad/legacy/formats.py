@@ -50,6 +50,12 @@ def upgrade_settings(stored: Table) -> Table:
         raise UsageError(f"a run's config.toml of format {version} lacks a setting, or is damaged ({error})") from None
 
 
+def had_two_sides(stored: Table) -> bool:
+    """By its game, for a run whose run.json may be from before it said so."""
+    sided = ("tag", "adversary", "push", "world_comm", "crypto", "facmac")
+    return stored.get("env", "").removeprefix("simple_").startswith(sided)
+
+
 def encoder_kind(encoder: Table) -> str:
     """The encoder that has the parameters of a table [encoder] of format 1 or 2, or of a run on video."""
     if (kind := encoder.get("kind", "slots")) != "slots":

@@ -31,30 +31,34 @@ MOST_BANDS = 12
 LEGEND_ROWS = 15
 
 
-def draw_curves(curves: pd.DataFrame, title: str, path: Path, measure: str = "return_mean") -> None:
+def draw_curves(curves: pd.DataFrame, title: str, path: Path) -> None:
     """A curve per arm."""
     with sns.axes_style("whitegrid"):
         figure = Figure(figsize=(6.4, 4.2), layout="constrained")
         axes = figure.subplots()
         plot_arms(axes, curves, "return_mean")
-        whose = "per agent" if measure == "return_mean" else measure.replace("return", "of").replace("_", " ")
-        axes.set(title=title, ylabel=f"episode return {whose}")
+        axes.set(title=title, ylabel="episode return per agent")
         save_with_legend(figure, path, dpi=110)
 
 
 def draw_agents(curves: pd.DataFrame, under_test: list[int], path: Path) -> None:
     """A panel per agent, as in the thesis's figure 4.6."""
     agents = sorted(int(name.rpartition("_")[2]) for name in curves.filter(regex=r"^return_agent_[0-9]+$"))
-    columns = min(len(agents), 4)
-    rows = -(-len(agents) // columns)
     with sns.axes_style("whitegrid"):
-        figure = Figure(figsize=(3.8 * columns, 3.6 * rows), layout="constrained")
-        for place, agent in enumerate(agents):
-            axes = figure.add_subplot(rows, columns, place + 1)
+        figure = Figure(layout="constrained")
+        for axes, agent in zip(panels(figure, len(agents), 3.8), agents, strict=True):
             plot_arms(axes, curves, f"return_agent_{agent}")
             role = "observes as the arm says" if agent in under_test else "not under test"
-            axes.set(title=f"agent {agent}: {role}", ylabel="" if place % columns else "episode return")
+            axes.set(title=f"agent {agent}: {role}", ylabel="episode return")
         save_with_legend(figure, path, dpi=100)
+
+
+def panels(figure: Figure, count: int, width: float) -> list[Axes]:
+    """In rows of up to four. The figure takes their size."""
+    columns = min(count, 4)
+    rows = -(-count // columns)
+    figure.set_size_inches(width * columns, 3.6 * rows)
+    return [figure.add_subplot(rows, columns, place + 1) for place in range(count)]
 
 
 def plot_arms(axes: Axes, curves: pd.DataFrame, column: str, bands: bool = True) -> None:

@@ -1,32 +1,44 @@
-"""Tables and figures from stored runs. Needs only each run's config.toml, run.json and eval.csv."""
+"""The report of any runs, a study's or a suite's: Markdown, CSV, LaTeX and figures."""
 
 import json
 from collections.abc import Sequence
-from itertools import chain
+from dataclasses import dataclass, replace
 from pathlib import Path
-from typing import Any
 
 import pandas as pd
 
 from marl_vad.config.files import check_writable
 from marl_vad.config.settings import UsageError
-from marl_vad.evaluation.merit import REFERENCE, like_beside_like, summarise
+from marl_vad.config.suite import EXPERT, FLOOR, TASKS
 from marl_vad.reporting.figures import draw_agents, draw_curves
-from marl_vad.reporting.leaderboard import write_leaderboard
 from marl_vad.reporting.marl_eval import marl_eval
-from marl_vad.reporting.verdict import Verdict
-from marl_vad.reporting.wording import Report, literal, table, tables_by_seeds
+from marl_vad.reporting.score_figures import draw_aggregates, draw_profiles, draw_strengths
+from marl_vad.reporting.standings import ALL, Standings
+from marl_vad.reporting.verdict import cautions, cells, marked, verdicts
+from marl_vad.reporting.wording import NOTHING, bullets, literal, table
+from marl_vad.storage import published
 from marl_vad.storage.atomic import replace_table, replace_text
-from marl_vad.storage.collect import Comparison, collect
-from marl_vad.storage.protocol import task_folders
+from marl_vad.storage.collect import Contest, collect, varying
+from marl_vad.storage.protocol import beside_published, read_entries
+from marl_vad.storage.results import find_runs
 
 LEGEND = (
-    "A return is an episode's summed reward per agent, averaged over agents. Early is the first quarter of "
-    "training and final its last tenth. Brackets and bands are 95% t-intervals over seeds; differences are "
-    "paired by seed. An arm is called ahead or behind only after Bonferroni's correction for a section's verdicts. "
-    "A score is 0 at blind's return and 1 at state's, and the threshold is midway between "
-    "their final returns."
+    "A return is an episode's summed reward per agent. A score is its mean over all evaluations after step 0, where 0 "
+    f"is {FLOOR}'s final return and 1 the {EXPERT}'s; without those two arms it stays a raw mean return. Early is the "
+    "first quarter of training, and final its last tenth. A lead is a difference of scores, and a gain one of returns "
+    "as a share of the baseline's; both are paired by seed. Brackets and bands are 95% intervals over whole seeds. "
+    "A lead has a * if it is still clear of 0 after Bonferroni's correction for the number of leads."
 )
+PUBLISHED_REPORTS = Path("runs/published")
+
+
+@dataclass(frozen=True)
+class Report:
+    folder: Path
+    summary: pd.DataFrame
+    """What summary.csv or leaderboard.csv holds."""
+    digest: str
+    """The main tables, the verdicts and the runs left out."""
 
 
 def write_report(
@@ -39,135 +51,132 @@ def write_report(
 ) -> Report:
     """Compare the runs in `folders`, and write to `out`; by default to `report` in the first of them.
 
-    Each of `arms`, or every arm, is judged on its steps up to `until`, against `baseline` or else `pixel`.
-    Folders that `bench` wrote get the suite's leaderboard.
+    Each of `arms`, or every arm, is judged on its steps up to `until`, against `baseline` or else itself with no loss.
+    Folders that `bench` wrote get the suite's leaderboard. A published study's name will do for a folder.
     """
     baseline, arms = baseline and baseline.strip().lower(), [arm.strip().lower() for arm in arms or ()]
-    if all(task_folders(Path(folder)) for folder in folders):
-        choices: dict[str, Any] = {"baseline": baseline, "arms": arms, "until": until}
-        return write_leaderboard([Path(folder) for folder in folders], None if out is None else Path(out), **choices)
-    wanted = [*arms, baseline or REFERENCE] if arms else None
-    comparisons, left_out = collect([Path(folder) for folder in folders], wanted, until)
-    for arm in filter(None, [*arms, baseline]):
-        if not any(arm in comparison.arms for comparison in comparisons):
-            why = next((f"; {path}: {why}" for path, why in left_out.items() if path.parent.name == arm), "")
-            raise UsageError(f"these folders hold no runs of {arm} to report{why}")
-    out = Path(folders[0]) / "report" if out is None else Path(out)
-    check_writable(out)
+    standings = Standings(contest := read_contest(folders, until), baseline, until)
+    rows = _chosen(standings, arms)
+    if out is None:
+        by_name = published.locate_results(first := Path(folders[0])) != first
+        out = PUBLISHED_REPORTS / first if by_name else first / "report"
+    check_writable(out := Path(out))
 
-    page, digest = ["# Report", LEGEND], []
-    verdicts = [Verdict(comparison, baseline) for comparison in comparisons]
-    if len(comparisons) > 1:
-        page.append("These runs differ in algorithm or task, so gains are worked out within each section.")
-    for verdict in verdicts:
-        comparison = verdict.comparison
-        heading = [f"## {_title(comparison)}", *_apart(comparison, comparisons)]
-        tables = tables_by_seeds(comparison.curves, verdict.baseline, verdict.confounded, verdict.names)
-        sentences = "\n".join(f"- {sentence}" for sentence in verdict.sentences())
-        notes = _cautions(comparison) + _unequal_settings(verdict) + _watched(comparison)
-        page += [*heading, sentences, *chain(*tables), *notes, *_figures(verdict, out), _times(comparison)]
-        digest += [*heading, *(own[0] for own in tables), sentences, *notes]
-    if len(comparisons) > 1:
-        labelled = (_named(verdict, f"{verdict.comparison.label} ") for verdict in verdicts)
-        draw_curves(pd.concat(labelled, ignore_index=True), "All runs", out / "curves.png")
+    rows = rows.assign(name=rows.apply(marked, axis=1))
+    curves = standings.curves.merge(rows[["task", "arm", "name"]]).assign(arm=lambda own: own.pop("name"))
+    page, digest = [_title(standings)], []
+    for label, own in rows.groupby("task", sort=False):
+        text = cells(own)
+        section = [*_heading(standings, str(label)), table(list(text), text.to_numpy().tolist())]
+        if label == ALL or ALL not in set(rows.task):
+            section += [verdicts(standings, own), *cautions(standings, own)]
+            digest += section
+        page += [*section, *_figures(standings, rows, curves, str(label), out)]
+    if len(standings.arms) > 1 and not contest.is_suite:
+        draw_curves(curves.assign(arm=curves.task + " " + curves.arm), "All runs", out / "curves.png")
         page += ["## All runs", "![Reward curves of all runs](curves.png)"]
-    if left_out:
-        named = ["## Left out", "\n".join(f"- {literal(path)}: {literal(why)}" for path, why in left_out.items())]
-        page[2:2], digest = named, digest + named
+    notes = _not_ranked(standings, set(rows.arm)) + _left_out(contest, arms)
 
-    summary = pd.concat(map(_summary, verdicts), ignore_index=True)
-    replace_table(out / "summary.csv", summary)
-    replace_text(out / "marl_eval.json", json.dumps(marl_eval(verdicts)) + "\n")
-    replace_text(out / "report.md", "\n\n".join(page) + "\n")
-    return Report(out, summary, "\n\n".join(digest))
-
-
-def _summary(verdict: Verdict) -> pd.DataFrame:
-    """Its rows of summary.csv. Where arms ran different seeds, the `shared_` gains are those to set side by side."""
-    comparison, summary = verdict.comparison, verdict.summary
-    summary = summary.assign(algorithm=comparison.task.algorithm, comparison=comparison.label)
-    runs = pd.DataFrame(
-        {"privileged": bool(run.record.get("privileged")), "unstable_seeds": run.instability is not None}
-        for run in comparison.runs
-    )
-    marks = runs.groupby([run.identity.arm for run in comparison.runs]).agg(
-        {"privileged": "any", "unstable_seeds": "sum"}
-    )
-    summary = summary.assign(baseline=verdict.baseline, measure=comparison.measure).join(marks, on="arm")
-    shared, *others = like_beside_like(comparison.curves)
-    if others and shared.arm.nunique() == len(summary):
-        gains = summarise(shared, verdict.baseline, verdict.confounded).set_index("arm").filter(regex="^seeds$|_gain")
-        summary = summary.join(gains.add_prefix("shared_"), on="arm")
-    return summary
+    stem, main = "leaderboard" if contest.is_suite else "summary", rows[rows.task == ALL]
+    names = {label: next(iter(own.values())).task for label, own in standings.arms.items()}
+    summary = rows.drop(columns="name").assign(comparison=rows.task, task=rows.task.replace(names))
+    replace_table(out / f"{stem}.csv", summary)
+    replace_text(out / f"{stem}.tex", _latex(main if len(main) else rows))
+    replace_text(out / "marl_eval.json", json.dumps(marl_eval(standings, curves)) + "\n")
+    replace_text(out / "report.md", "\n\n".join(filter(None, [page[0], LEGEND, *notes, *page[1:]])) + "\n")
+    return Report(out, summary.reset_index(drop=True), "\n\n".join(filter(None, [page[0], *digest, *notes])))
 
 
-def _title(comparison: Comparison) -> str:
-    task, steps = comparison.task, comparison.curves.env_steps.max()
-    game = task.task
-    part = "the first " * any(run.identity.env_steps > steps for run in comparison.runs)
-    return f"{task.algorithm.upper()} on {game}, {part}{steps:,} steps"
+def read_contest(folders: Sequence[str | Path], until: int | None = None) -> Contest:
+    """A study's runs by section, or a suite's entries beside the published arms."""
+    sources = list(map(published.locate_results, folders))
+    if not (found := find_runs(sources)).is_suite:
+        return collect(found, until)
+    entries = read_entries(found, sources, until)
+    if not any(entries.sections.values()):
+        path, why = next(iter(entries.left_out.items()))
+        raise UsageError(f"no run here can stand on the leaderboard; {path}: {why}")
+    if {source.resolve() for source in sources} == {published.SUITE.resolve()}:
+        return replace(entries, published=frozenset(entries.faults), faults={})
+    return entries if entries.preset else beside_published(entries)
 
 
-def _apart(comparison: Comparison, comparisons: Sequence[Comparison]) -> list[str]:
-    own = comparison.runs[0].conditions
-    names = dict.fromkeys(name for other in comparisons for name in own.task_against(other.runs[0].conditions))
-    return [f"Here {', '.join(literal(f'{name} = {own.values.get(name)}') for name in names)}."] if names else []
+def _chosen(standings: Standings, arms: list[str]) -> pd.DataFrame:
+    """The rows of these arms and of their baselines, or all."""
+    rows = standings.table
+    for arm in {*arms, standings.asked} - {None, *rows.arm}:
+        left_out = standings.contest.left_out.items()
+        why = next((f"{path}: {why}" for path, why in left_out if path.parent.name == arm), None)
+        raise UsageError(
+            f"there are no runs of {arm} to report; {why or 'choose from ' + ', '.join(rows.arm.unique())}"
+        )
+    return rows[rows.arm.isin([*arms, standings.asked, *rows.baseline[rows.arm.isin(arms)]])] if arms else rows
 
 
-def _named(verdict: Verdict, prefix: str = "") -> pd.DataFrame:
-    curves = verdict.comparison.curves
-    return curves.assign(arm=prefix + curves.arm.map(verdict.names))
+def _title(standings: Standings) -> str:
+    if not (contest := standings.contest).is_suite:
+        return "# Report"
+    parts = ["all tasks" if len(standings.arms) == len(TASKS) else ", ".join(standings.arms)]
+    parts += [f"the first {standings.until:,} steps"] if standings.until else []
+    parts += [f"at the budget of the preset {contest.preset}, which no published run has"] if contest.preset else []
+    return f"# Leaderboard: {'; '.join(parts)}"
 
 
-def _figures(verdict: Verdict, out: Path) -> list[str]:
-    comparison, curves = verdict.comparison, _named(verdict)
-    suffix = f"-{comparison.label}" if comparison.label else ""
-    draw_curves(curves, _title(comparison), out / f"curves{suffix}.png", comparison.measure)
+def _heading(standings: Standings, label: str) -> list[str]:
+    if label == ALL:
+        return []
+    firsts = {own: runs[0] for own, runs in standings.contest.sections.items() if runs}
+    here = [literal(f"{name} = {firsts[label].setting(name)}") for name in varying(firsts[label], firsts.values())]
+    return [f"## {_section_title(standings, label)}", f"Here {', '.join(here)}." * bool(here)]
+
+
+def _section_title(standings: Standings, label: str) -> str:
+    runs, steps = list(standings.arms[label].values()), standings.curves.env_steps[standings.curves.task == label].max()
+    part = "the first " * any(run.setting("env_steps") > steps for run in runs)
+    return f"{runs[0].algorithm.upper()} on {runs[0].task}, {part}{steps:,} steps"
+
+
+def _figures(standings: Standings, rows: pd.DataFrame, curves: pd.DataFrame, label: str, out: Path) -> list[str]:
+    """A suite's tasks share their figures."""
+    if label == ALL:
+        draw_strengths(rows, out / "strengths.png")
+        draw_aggregates(overall := rows[rows.task == ALL], out / "aggregates.png")
+        draw_profiles(standings.runs.dropna(subset="final_normalised"), overall, out / "profiles.png")
+        return [f"![{name.capitalize()}]({name}.png)" for name in ("strengths", "aggregates", "profiles")]
+    if standings.contest.is_suite:
+        return []
+    own, suffix = curves[curves.task == label].dropna(axis=1, how="all"), f"-{label}" * (len(standings.arms) > 1)
+    draw_curves(own, _section_title(standings, label), out / f"curves{suffix}.png")
     links = [f"![Reward curves](curves{suffix}.png)"]
-    if "return_agent_0" in curves:
-        draw_agents(curves, comparison.runs[0].settings["pixel_agents"], out / f"agents{suffix}.png")
+    if "return_agent_0" in own:
+        draw_agents(own, standings.contest.sections[label][0].setting("pixel_agents"), out / f"agents{suffix}.png")
         links.append(f"![Reward curves by agent](agents{suffix}.png)")
     return links
 
 
-def _cautions(comparison: Comparison) -> list[str]:
-    notes = [
-        f"{arm} is privileged: its loss reads the other agents' true actions, which no pixel shows."
-        for arm, run in comparison.arms.items()
-        if run.record.get("privileged")
-    ]
-    if comparison.measure != "return_mean":
-        agent = comparison.measure.removeprefix("return_").replace("_", " ")
-        notes.append(f"The game has two sides, so every return here is that of {agent}, which is under test.")
-    if unstable := [f"- {literal(run.path)}: {literal(run.instability)}" for run in comparison.runs if run.instability]:
-        notes += ["These runs were unstable, and are averaged in:", "\n".join(unstable)]
-    return notes
+def _not_ranked(standings: Standings, shown: set[str]) -> list[str]:
+    if not standings.contest.is_suite:
+        return []
+    rows, faults = standings.table, standings.contest.faults
+    raw = rows.task[rows.final_normalised.isna()].unique()
+    lines = [f"{task} has no scale, as no {EXPERT} leads {FLOOR} there, and is in no suite score." for task in raw]
+    for arm in (arm for arm in faults if faults[arm] and arm in shown):
+        state = "is provisional" if arm in set(rows.arm[rows.task == ALL]) else "has no suite score"
+        lines.append(
+            f"{arm} {state}: {literal(faults[arm][0])}" + "; `marl-vad verify` says more" * (len(faults[arm]) > 1)
+        )
+    return ["Not ranked:", bullets(lines)] if lines else []
 
 
-def _unequal_settings(verdict: Verdict) -> list[str]:
-    """Whatever differs between arms besides what makes them arms, so that no unfair comparison goes unsaid."""
-    arms = {arm: run.conditions for arm, run in verdict.comparison.arms.items()}
-    seeing = [arm for arm, own in arms.items() if own.sees_pixels]
-    base = verdict.baseline if verdict.baseline in arms else [*seeing, *arms][0]
-    lines = [
-        f"- {arm}: {', '.join(literal(f'{name} = {value}') for name, (value, _) in changed.items())}"
-        for arm, own in arms.items()
-        if (changed := own.arm_against(arms[base]))
-    ]
-    return [f"Settings that differ from {base}'s:", "\n".join(lines)] if lines else []
+def _left_out(contest: Contest, arms: list[str]) -> list[str]:
+    named = {path: why for path, why in contest.left_out.items() if not arms or path.parent.name in arms}
+    return ["Left out:", bullets(f"{literal(path)}: {literal(why)}" for path, why in named.items())] if named else []
 
 
-def _watched(comparison: Comparison) -> list[str]:
-    return [
-        f"Before its {run.identity.env_steps:,} steps, {arm} watched {frames:,} frames of video."
-        for arm, run in comparison.arms.items()
-        if (frames := run.record.get("frames_watched"))
-    ]
-
-
-def _times(comparison: Comparison) -> str:
-    names = ["compile_seconds", "train_seconds", "eval_seconds"]
-    records = pd.DataFrame([run.record | {"arm": run.identity.arm} for run in comparison.runs])
-    means = records.reindex(columns=["arm", *names]).groupby("arm", sort=False).mean()
-    rows = [[str(arm), *(f"{seconds:.1f}" for seconds in row)] for arm, row in means.iterrows()]
-    return table(["Seconds per run", "Compiling", "Training", "Evaluating"], rows)
+def _latex(rows: pd.DataFrame) -> str:
+    """A table for each section."""
+    tables = (
+        f"% {label}\n" + cells(own).replace(NOTHING, "--").to_latex(index=False, escape=True)
+        for label, own in rows.groupby("task", sort=False)
+    )
+    return "\n".join(tables)

@@ -1,102 +1,120 @@
-"""How each arm stands against the baseline, in words, with whatever else sets the two apart."""
-
-from dataclasses import dataclass
-from functools import cached_property
+"""The standings in words: a table, how each arm stands against its baseline, and what a reader must know."""
 
 import numpy as np
 import pandas as pd
 
-from marl_vad.config.suite import FLOOR
-from marl_vad.evaluation.intervals import is_real
-from marl_vad.evaluation.merit import CEILING, REFERENCE, differences_by_seed, summarise
-from marl_vad.reporting.wording import interval, literal
-from marl_vad.storage.collect import Comparison
+from marl_vad.config.suite import FAVOURS_COPYING, FLOOR, REFERENCE
+from marl_vad.evaluation.intervals import Estimate
+from marl_vad.reporting.standings import ALL, Standings
+from marl_vad.reporting.wording import NOTHING, bracketed, bullets, interval, literal
 from marl_vad.storage.conditions import Differences
+from marl_vad.storage.stored_run import FAILED
 
 THESIS_GAINS = {"early": 0.218, "final": 0.076}
 """Muppidi (2025), table 5.1."""
+LEARNS = 0.1
+"""A baseline whose score is lower has learned next to nothing."""
 
 
-@dataclass(frozen=True)
-class Verdict:
-    comparison: Comparison
-    asked: str | None = None
-    """A baseline that the user chose. Arms are judged against it whatever else differs."""
+def marked(row: pd.Series) -> str:
+    """An arm's name, as every table and figure shows it."""
+    marks = ["privileged"] * row.privileged + [f"{row.failed_seeds} failed"] * (row.failed_seeds > 0)
+    marks += ["unstable"] * (row.unstable_seeds > 0) + ["provisional"] * row.get("provisional", False)
+    return f"{row.arm} ({', '.join(marks)})" if marks else row.arm
 
-    @property
-    def baseline(self) -> str:
-        return self.asked or REFERENCE
 
-    @cached_property
-    def confounded(self) -> list[str]:
-        """Arms whose loss can't be judged. Lengths differ within a comparison only where that was asked for."""
-        arms = {arm: run.conditions for arm, run in self.comparison.arms.items()}
-        if self.asked or self.baseline not in arms:
-            return []
-        return [arm for arm, own in arms.items() if set(own.confounds(arms[self.baseline])) - {"env_steps"}]
+def cells(rows: pd.DataFrame) -> pd.DataFrame:
+    """Rows of the standings as text, without the columns that none of them has."""
 
-    @cached_property
-    def summary(self) -> pd.DataFrame:
-        return summarise(self.comparison.curves, self.baseline, self.confounded)
+    def line(row: pd.Series) -> dict[str, str]:
+        def number(name: str, style: str = "z.2f") -> str:
+            return bracketed(Estimate(row.get(name, np.nan)), style)
 
-    @cached_property
-    def names(self) -> dict[str, str]:
-        """Each arm as the report shows it."""
-        names = {}
-        for arm in self.comparison.arms:
-            runs = [run for run in self.comparison.runs if run.identity.arm == arm]
-            marks = ["privileged"] * any(bool(run.record.get("privileged")) for run in runs)
-            marks += ["unstable"] * any(run.instability is not None for run in runs)
-            names[arm] = f"{arm} ({', '.join(marks)})" if marks else arm
-        return names
+        return {
+            "Rank": number("rank", ".0f"),
+            "Arm": marked(row),
+            "Encoder": row.encoder,
+            "Seeds": str(row.seeds),
+            "Mean return" if np.isnan(row.final_normalised) else "Score": interval(row, "score"),
+            f"Without {FAVOURS_COPYING}": number(f"score_without_{FAVOURS_COPYING}"),
+            "IQM": number("iqm") if row.task == ALL else NOTHING,
+            "Final": number("final_normalised"),
+            "Final return": interval(row, "final_return"),
+            "Lead": interval(row, "lead", "+z.2f") + "*" * row.lead_is_real,
+            "Over": row.baseline if row.paired_seeds else NOTHING,
+            "Early gain": interval(row, "early_gain", "+z.1%"),
+            "Final gain": interval(row, "final_gain", "+z.1%"),
+            "Seconds a run": number("seconds", ".0f"),
+        }
 
-    @cached_property
-    def comparisons(self) -> int:
-        """How many verdicts there are, each a chance to take noise for a difference."""
-        return sum(len(_windows(arm)) for arm in self.comparison.arms if arm not in (self.baseline, *self.confounded))
+    text = pd.DataFrame([line(row) for _, row in rows.iterrows()])
+    return text.loc[:, (text != NOTHING).any()]
 
-    def sentences(self) -> list[str]:
-        """One per arm and window."""
-        if "final_difference" not in self.summary:
-            return [f"There is no verdict: it needs runs of {self.baseline} and of another arm."]
-        arms, sentences = self.comparison.arms, []
-        for _, row in self.summary[self.summary.arm != self.baseline].iterrows():
-            besides = _listed(arms[row.arm].conditions.beside_the_loss(arms[self.baseline].conditions))
-            if row.arm in self.confounded:
-                sentences.append(
-                    f"There is no verdict on {self.names[row.arm]}: it differs from {self.baseline} in more than its "
-                    f"loss, with {besides}. To compare them as they are, give `--baseline {self.baseline}`."
-                )
-                continue
-            for window in _windows(row.arm):
-                sentence = self._sentence(row, window) + (f" It also differs in {besides}." if besides else "")
-                if (row.arm, self.baseline) == ("vad", REFERENCE):
-                    sentence += f" The thesis reports {THESIS_GAINS[window]:+.1%}."
-                sentences.append(sentence)
-        return sentences
 
-    def _sentence(self, row: pd.Series, window: str) -> str:
-        name, arm, baseline = f"{window}_difference", self.names[row.arm], self.names[self.baseline]
-        if np.isnan(row[name]):
-            reason = "the runs are too short" if row.paired_seeds else "they share no seed"
-            return f"In {window} return, {arm} can't be compared with {baseline}: {reason}."
-        numbers = f"difference {interval(row, name, '+.2f')}, gain {interval(row, f'{window}_gain', '+.1%')}"
-        if np.isnan(row[f"{name}_low"]):
-            return f"In {window} return, one seed can't tell {arm} and {baseline} apart ({numbers})."
-        if self.summary.seeds.min() < self.comparison.curves.seed.nunique():
-            numbers += f", on {row.paired_seeds:.0f} seeds"
-        if row[f"{name}_low"] <= 0 <= row[f"{name}_high"]:
-            return f"In {window} return, these runs can't tell {arm} and {baseline} apart ({numbers})."
-        standing = f"{'ahead of' if row[name] > 0 else 'behind'} {baseline} ({numbers})"
-        if is_real(differences_by_seed(self.comparison.curves, row.arm, self.baseline, window), self.comparisons):
-            return f"In {window} return, {arm} is {standing}."
-        return (
-            f"In {window} return, {arm} seems {standing}, but among {self.comparisons} comparisons that may be chance."
+def verdicts(standings: Standings, rows: pd.DataFrame) -> str:
+    """A line for each arm of a section that is not a published one."""
+    own = rows[~rows.arm.isin(standings.contest.published)]
+    return bullets(filter(None, (_verdict(standings, row) for _, row in own.iterrows())))
+
+
+def cautions(standings: Standings, rows: pd.DataFrame) -> list[str]:
+    label, scaled = rows.task.iloc[0], rows.dropna(subset="final_normalised")
+    idle = scaled.arm[scaled.arm.isin(rows.baseline) & (scaled.arm != FLOOR) & (scaled.score < LEARNS)]
+    notes = [f"{arm} learns next to nothing, so a lead over it says only that an arm learns at all." for arm in idle]
+    notes += [f"{arm} is privileged: it reads the other agents' true actions." for arm in rows.arm[rows.privileged]]
+    if rows.seeds.nunique() > 1:
+        notes.append("Arms ran different seeds, and a seed has its own episodes: set them side by side by their leads.")
+    if (measure := rows.measure.iloc[0]) != "return_mean":
+        agents = measure.replace("return_", "").replace("_", " ").replace("+", " and ")
+        notes.append(f"The game has two sides, so a return here is that of {agents}, under test.")
+    sections = standings.contest.sections
+    runs = [run for own in sections if label in (ALL, own) for run in sections[own] if run.arm in set(rows.arm)]
+    for arm, run in {run.arm: run for run in runs}.items():
+        if frames := run.record.get("frames_watched"):
+            notes.append(f"Before its {run.setting('env_steps'):,} steps, {arm} watched {frames:,} frames of video.")
+    lists = {
+        "These runs failed. From there on, each keeps the worse of its first and its last evaluation:": [
+            f"{literal(run.path)}: {literal(run.record['error'])}" for run in runs if run.status == FAILED
+        ],
+        "These runs were unstable, and are averaged in:": [
+            f"{literal(run.path)}: {literal(run.record['unstable'])}" for run in runs if run.record.get("unstable")
+        ],
+    }
+    return notes + [part for title, lines in lists.items() if lines for part in (title, bullets(lines))]
+
+
+def _verdict(standings: Standings, row: pd.Series) -> str | None:
+    label = row.task if row.task != ALL else next(own for own, arms in standings.arms.items() if row.arm in arms)
+    run, name, baseline = standings.arms[label][row.arm], marked(row), standings.baseline(row.task, row.arm)
+    if baseline is None:
+        if not run.has_loss or row.arm == standings.asked:
+            return None
+        for nearest in standings.without_loss(label, row.arm):
+            return (
+                f"There is no verdict on {name}: it differs from {nearest.arm} in more than its loss, with "
+                f"{_listed(run.conditions.beside_the_loss(nearest.conditions))}. Run those settings with no loss too, "
+                f"or compare them as they are with `--baseline {nearest.arm}`."
+            )
+        return f"There is no verdict on {name}: it needs runs with no loss, or a `--baseline`."
+    if not row.paired_seeds:
+        return f"{name} can't be compared with {baseline}: they share no seed."
+    lead = f"(lead {interval(row, 'lead', '+z.2f')})"
+    standing = f"{'ahead of' if row.lead > 0 else 'behind'} {baseline} {lead}"
+    if row.lead_is_real:
+        sentence = f"{name} is {standing}."
+    elif row.lead_low > 0 or row.lead_high < 0:
+        sentence = f"{name} seems {standing}, but among this report's comparisons that may be chance."
+    else:
+        sentence = (
+            f"{'These runs' if row.paired_seeds > 1 else 'One seed'} can't tell {name} and {baseline} apart {lead}."
         )
-
-
-def _windows(arm: str) -> tuple[str, ...]:
-    return ("final",) if arm in (FLOOR, CEILING) else ("final", "early")
+    if besides := _listed(run.conditions.beside_the_loss(standings.arms[label][baseline].conditions)):
+        sentence += f" It also differs in {besides}."
+    if (row.arm, baseline) == ("vad", REFERENCE):
+        sentence += " The thesis reports gains of {early:+.1%} early and {final:+.1%} at the end.".format(
+            **THESIS_GAINS
+        )
+    return sentence
 
 
 def _listed(differences: Differences) -> str:

@@ -1,109 +1,92 @@
-"""Finds stored runs, and sorts them into those that can be compared and those that must be named instead."""
+"""Sorts runs into those that can be compared, and those that must be named instead."""
 
 import re
-from collections.abc import Callable, Collection, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass, field
 from pathlib import Path
-
-import pandas as pd
 
 from marl_vad.config.arms import ARMS
 from marl_vad.config.settings import UsageError
 from marl_vad.storage.conditions import Differences
-from marl_vad.storage.folder import RunFolder
-from marl_vad.storage.stored_run import Identity, StoredRun, read_run, word
+from marl_vad.storage.results import Found
+from marl_vad.storage.stored_run import UNFINISHED, StoredRun, word
 
 LABEL_LENGTH = 120
 LISTED = 5
 
 
 @dataclass(frozen=True)
-class Comparison:
-    """Runs of one algorithm on one task."""
+class Contest:
+    """The runs that a report sets side by side."""
 
-    label: str
-    """What sets it apart from the report's other comparisons, fit for a file's name; empty if there are none."""
-    runs: list[StoredRun]
-
-    @property
-    def task(self) -> Identity:
-        return self.runs[0].identity
-
-    @property
-    def measure(self) -> str:
-        return self.runs[0].measure
-
-    @property
-    def arms(self) -> dict[str, StoredRun]:
-        """A run of each. The others differ from it only in their seed."""
-        return {run.identity.arm: run for run in self.runs}
-
-    @property
-    def curves(self) -> pd.DataFrame:
-        """Every run's evaluations, with the `measure` as `return_mean`."""
-        tagged = [run.curve.assign(arm=run.identity.arm, seed=run.identity.seed) for run in self.runs]
-        curves = pd.concat(tagged, ignore_index=True)
-        return curves.assign(return_mean=curves[self.measure])
+    sections: dict[str, list[StoredRun]]
+    """Those of one algorithm on one task, by a label that is fit for a file's name."""
+    left_out: dict[Path, str]
+    is_suite: bool = False
+    published: frozenset[str] = frozenset()
+    """The arms that are the suite's own."""
+    faults: dict[str, list[str]] = field(default_factory=dict)
+    """By arm, what keeps it from a rank in the suite."""
+    mixed: frozenset[str] = frozenset()
+    """The arms that are not the same on every task, so that no figure may sum them up."""
+    preset: str | None = None
+    """The budget of a suite that isn't the published one."""
 
 
-def collect(
-    folders: Sequence[Path], arms: Collection[str] | None = None, until: int | None = None
-) -> tuple[list[Comparison], dict[Path, str]]:
-    """The comparisons in these folders, and why each other run was left out.
-
-    With `until`, curves end there, and runs of any greater length are compared.
-    """
-    runs, left_out = read_runs(find_runs(folders), until)
-    if arms is not None:
-        runs = [run for run in runs if run.identity.arm in arms]
-        left_out = {path: why for path, why in left_out.items() if path.resolve().parent.name in arms}
-    if not runs and not left_out:
-        raise UsageError(f"these folders hold no runs of {', '.join(arms or ())}")
-    if not runs:
-        path, reason = next(iter(left_out.items()))
-        raise UsageError(f"no finished runs to report; {path}: {reason}")
+def collect(found: Found, until: int | None = None) -> Contest:
+    """With `until`, runs of any greater length are compared."""
 
     def apart(run: StoredRun, other: StoredRun) -> Differences:
         differences = run.conditions.task_against(other.conditions)
         return {name: pair for name, pair in differences.items() if not (until and name == "env_steps")}
 
-    sections = _join_references(_groups(runs, apart), apart)
-    varying = list(dict.fromkeys(name for section in sections for name in apart(section[0], sections[0][0])))
-    comparisons: list[Comparison] = []
-    for section in sections:
-        label = _label(section[0], varying)
-        if label in [other.label for other in comparisons]:
-            label += f"-{len(comparisons) + 1}"
-        by_arm = _groups(section, lambda run, other: run.identity.arm != other.identity.arm)
-        kept = sorted((run for own in by_arm for run in keep_alike(own, left_out)), key=_place)
-        comparisons.append(Comparison(label, _cut(kept, until) if until else kept))
-    return comparisons, left_out
+    left_out = dict(found.left_out)
+    runs = admitted(found.runs, left_out, lambda run: too_short(run, until))
+    if not runs:
+        path, reason = next(iter(left_out.items()))
+        raise UsageError(f"no finished runs to report; {path}: {reason}")
+    groups = _join_references(_groups(runs, apart), apart)
+    firsts = [group[0] for group in groups]
+    sections: dict[str, list[StoredRun]] = {}
+    for group in groups:
+        label = _label(group[0], firsts)
+        sections[label + f"-{len(sections) + 1}" * (label in sections)] = keep_alike(group, left_out)
+    return Contest(sections, left_out)
 
 
-def read_runs(paths: Sequence[Path], until: int | None = None) -> tuple[list[StoredRun], dict[Path, str]]:
-    """The runs that can be read, and why each other one can't."""
-    runs, left_out = [], {}
-    for path in paths:
-        try:
-            runs.append(read_run(RunFolder(path), until))
-        except UsageError as error:
-            left_out[path] = str(error)
-    return runs, left_out
+def admitted(
+    runs: list[StoredRun], left_out: dict[Path, str], objection: Callable[[StoredRun], str | None]
+) -> list[StoredRun]:
+    """The runs to which there is no objection. The others join `left_out`."""
+    left_out |= {run.path: reason for run in runs if (reason := objection(run))}
+    return [run for run in runs if run.path not in left_out]
 
 
-def find_runs(folders: Sequence[Path]) -> list[Path]:
-    """Run folders: each of `folders` is one, or an arm's, or a study's. An arm may be called seed_0 too."""
-    found: dict[Path, Path] = {}
-    for folder in folders:
-        if not folder.is_dir():
-            raise UsageError(f"{folder} is not a folder")
-        named = sorted(path for pattern in ("seed_*", "*/seed_*") for path in folder.glob(pattern) if path.is_dir())
-        parents = {path.parent for path in named}
-        runs = [folder] if (folder / "run.json").exists() else [path for path in named if path not in parents]
-        if not runs:
-            raise UsageError(f"{folder} holds no runs; expected {folder / '<arm>' / 'seed_<n>'}")
-        found |= {path.resolve(): path for path in runs}
-    return list(found.values())
+def too_short(run: StoredRun, until: int | None = None) -> str | None:
+    if until and (reached := run.curve.env_steps.max()) < until:
+        return f"it has reached only step {reached:,}"
+    if not until and run.status == UNFINISHED:
+        return f"{UNFINISHED}: {run.record['error']}" if "error" in run.record else UNFINISHED
+    return None
+
+
+def keep_alike(runs: list[StoredRun], left_out: dict[Path, str]) -> list[StoredRun]:
+    """Of each arm one run per seed, of those with its most common conditions. A tie goes to the first found."""
+    kept: dict[tuple[str, int], StoredRun] = {}
+    for arm in dict.fromkeys(run.arm for run in runs):
+        groups = _groups([run for run in runs if run.arm == arm], lambda a, b: a.conditions.against(b.conditions))
+        usual = max(groups, key=len)
+        for run in (run for group in groups if group is not usual for run in group):
+            changed = next(filter(None, (run.conditions.against(other.conditions) for other in usual)), {})
+            left_out[run.path] = f"other settings than the rest of its arm ({listed(changed)})"
+        for run in usual:
+            if (first := kept.setdefault((arm, run.seed), run)) is not run:
+                left_out[run.path] = f"the same seed and settings as {first.path}"
+    return sorted(kept.values(), key=lambda run: ([*ARMS, run.arm].index(run.arm), run.arm, run.seed))
+
+
+def listed(differences: Differences) -> str:
+    return "; ".join(f"{name} is {own}, not {other}" for name, (own, other) in list(differences.items())[:LISTED])
 
 
 def _groups(runs: list[StoredRun], differ: Callable[[StoredRun, StoredRun], object]) -> list[list[StoredRun]]:
@@ -132,39 +115,13 @@ def _join_references(
     return joined
 
 
-def _label(run: StoredRun, names: list[str]) -> str:
-    values = {name: run.conditions.values.get(name) for name in names}
-    parts = [
-        word(value) if name in ("algorithm", "env", "task") and value else f"{word(name)}_{word(value)}"
-        for name, value in values.items()
-    ]
-    return re.sub(r"\W+$", "", "-".join(parts)[:LABEL_LENGTH])
+def varying(run: StoredRun, others: Iterable[StoredRun]) -> list[str]:
+    """The conditions that set its section apart from the others of its algorithm and task."""
+    alike = (other for other in others if (other.algorithm, other.task) == (run.algorithm, run.task))
+    return list(dict.fromkeys(name for other in alike for name in run.conditions.task_against(other.conditions)))
 
 
-def _place(run: StoredRun) -> tuple[int, str, int]:
-    arm = run.identity.arm
-    return [*ARMS, arm].index(arm), arm, run.identity.seed
-
-
-def keep_alike(runs: list[StoredRun], left_out: dict[Path, str]) -> list[StoredRun]:
-    """One run per seed, of those with the arm's most common conditions. A tie goes to the first found."""
-    groups = _groups(runs, lambda run, other: run.conditions.against(other.conditions))
-    usual = max(groups, key=len)
-    for run in (run for group in groups if group is not usual for run in group):
-        changed = next(filter(None, (run.conditions.against(other.conditions) for other in usual)), {})
-        listed = "; ".join(f"{key} is {own}, not {other}" for key, (own, other) in list(changed.items())[:LISTED])
-        left_out[run.path] = f"other settings than the rest of its arm ({listed})"
-    kept: dict[int, StoredRun] = {}
-    for run in usual:
-        if (first := kept.setdefault(run.identity.seed, run)) is not run:
-            left_out[run.path] = f"the same seed and settings as {first.path}"
-    return list(kept.values())
-
-
-def _cut(runs: list[StoredRun], until: int) -> list[StoredRun]:
-    """Runs evaluate at different steps, and none may get further than the one that is cut soonest."""
-    end = min(run.curve.env_steps[run.curve.env_steps <= until].max() for run in runs)
-    cut = [replace(run, curve=run.curve[run.curve.env_steps <= end]) for run in runs]
-    if short := [run for run in cut if len(run.curve) < 2]:
-        raise UsageError(f"--until {until:,} leaves {short[0].path} no evaluation after step 0; give a later step")
-    return cut
+def _label(run: StoredRun, firsts: list[StoredRun]) -> str:
+    parts = [getattr(run, name) for name in ("algorithm", "task") if len({getattr(own, name) for own in firsts}) > 1]
+    parts += [f"{word(name)}_{word(run.setting(name))}" for name in varying(run, firsts)]
+    return re.sub(r"\W+$", "", "-".join(parts)[:LABEL_LENGTH]) or run.task

@@ -104,7 +104,9 @@ class Conditions:
 
     def beside_the_loss(self, other: "Conditions") -> Differences:
         """What differs, and is neither a loss nor one of its settings."""
-        theirs = (*ARM, *OF_THE_LOSS)
+        theirs: tuple[str, ...] = (*ARM, *OF_THE_LOSS)
+        tables = [{name.partition(".")[0] for name in side.values if "." in name} for side in (self, other)]
+        theirs += tuple((tables[0] ^ tables[1]) - {"init_from", *TASK})  # a user's loss may have a table of its own
         return {name: pair for name, pair in self.arm_against(other).items() if not under(name, theirs)}
 
     def confounds(self, other: "Conditions") -> list[str]:

@@ -1,67 +1,162 @@
-"""Which stored runs may stand on the suite's leaderboard, and why each other one may not."""
+"""The suite's protocol: the one check of an arm, for `bench`, `tune`, `report` and `verify`."""
 
 import functools
-from dataclasses import dataclass
+from collections.abc import Iterable, Sequence
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 
-from marl_vad.config.study import load_study
-from marl_vad.config.suite import TASKS
-from marl_vad.storage.collect import find_runs, keep_alike, read_runs
-from marl_vad.storage.conditions import ARM, OF_THE_LOSS, TUNED, Conditions, Differences, under
+from marl_vad.config.entries import SEARCHED, Suite, load_suite, search_centre
+from marl_vad.config.settings import UsageError
+from marl_vad.config.study import PRESETS
+from marl_vad.config.suite import REFERENCE, SEEDS, TASKS, TRIAL, TRIALS, TUNING, TUNING_TASKS
+from marl_vad.storage import published
+from marl_vad.storage.collect import Contest, admitted, keep_alike, listed, too_short
+from marl_vad.storage.conditions import TASK, Conditions, under
+from marl_vad.storage.results import Found, find_runs
 from marl_vad.storage.stored_run import StoredRun
 
-OF_THE_ARM = (*ARM, *OF_THE_LOSS, *TUNED, "encoder", "ppo.encoder_share", "policy.readout_features")
-"""What an entry may choose. All else is fixed by the task's version."""
+OF_THE_ARM = ("ppo.encoder_rate", "ppo.encoder_share", "ppo.loss_weight", "ppo.loss_fade", "policy.readout_features")
+"""What an entry may choose, besides its parts and their tables. All else is fixed by the task's version."""
+OF_THE_SCENE = ("num_slots", "num_patches", "num_actions")
+"""A part takes these from each task."""
+YOURS = ".yours"
+"""After the name of an entry that a published arm has too."""
 
 
-@dataclass(frozen=True)
-class Entries:
-    runs: list[StoredRun]
-    left_out: dict[Path, str]
+def read_entries(found: Found, sources: Sequence[Path], until: int | None = None) -> Contest:
+    """The runs of a suite that were `found` in `sources`, by task, with each arm's faults."""
+    left_out, preset = dict(found.left_out), _budget(found.runs)
+    runs = admitted(found.runs, left_out, lambda run: _objection(run, preset) or too_short(run, until))
+    tasks = {path.parent.parent.name for path in left_out} | {run.task for run in runs}
+    sections = {
+        task: keep_alike([run for run in runs if run.task == task], left_out) for task in TASKS if task in tasks
+    }
+    trials = Found([], {}, True)
+    for source in sources:
+        with suppress(UsageError):  # it has none
+            more = find_runs([source / TUNING])
+            trials = Found(trials.runs + more.runs, trials.left_out | more.left_out, True)
+    arms: dict[str, list[StoredRun]] = {}
+    for run in (run for own in sections.values() for run in own):
+        arms.setdefault(run.arm, []).append(run)
+    mixed = {arm: _inconsistency(run.conditions for run in own) for arm, own in arms.items()}
+    faults = {arm: [*mixed[arm], *_missing(own), *_tuning(own, trials)] for arm, own in arms.items()}
+    for path, why in left_out.items():
+        faults.setdefault(path.parent.name, []).append(f"{path}: {why}")
+    for own in faults.values() if preset else ():
+        own.insert(0, f"it has the budget of the preset {preset}")
+    return Contest(sections, left_out, True, faults=faults, mixed=frozenset(filter(mixed.get, arms)), preset=preset)
 
 
-def task_folders(folder: Path) -> list[Path]:
-    """Those of a folder that `bench` wrote. An arm of a study may have a task's name, but has no arms inside it."""
-    return [folder / task for task in TASKS if any((folder / task).glob("*/seed_*/config.toml"))]
+def beside_published(entries: Contest) -> Contest:
+    """With the published arms on the same tasks, which come first and keep their names."""
+    runs = find_runs([published.SUITE]).runs
+    arms = frozenset(run.arm for run in runs)
+
+    def name(arm: str) -> str:
+        return arm + YOURS * (arm in arms)
+
+    sections = {
+        task: [run for run in runs if run.task == task] + [replace(run, arm=name(run.arm)) for run in own]
+        for task, own in entries.sections.items()
+    }
+    faults = {name(arm): own for arm, own in entries.faults.items()}
+    return replace(entries, sections=sections, published=arms, faults=faults, mixed=frozenset(map(name, entries.mixed)))
 
 
-def read_entries(folders: list[Path], preset: str | None = None) -> Entries:
-    """The runs in the task folders of each of these. With a `preset`, its budget takes the place of the suite's."""
-    runs, left_out = read_runs(find_runs([task for folder in folders for task in task_folders(folder)]))
-    by_entry: dict[tuple, list[StoredRun]] = {}
-    for run in runs:
-        if reason := _objection(run, preset):
-            left_out[run.path] = reason
-        else:
-            by_entry.setdefault((run.identity.task, run.identity.arm), []).append(run)
-    return Entries([run for own in by_entry.values() for run in keep_alike(own, left_out)], left_out)
+def check_entries(suite: Suite, preset: str | None, out: Path | None = None) -> None:
+    """Refuse, before it trains, an arm that could have no suite score beside the runs that `out` holds."""
+    stored = []
+    with suppress(UsageError):  # it holds none yet
+        stored = find_runs([out]).runs if out else []
+    for task, study in suite.items():
+        for arm, run in {run.arm: run for run in study.runs}.items():
+            asked = Conditions.asked(run)
+            if why := _departure(asked, task, preset):
+                raise UsageError(f"{arm} can't enter {task}: {why}; compare can run that")
+            for why in _inconsistency([asked, *(own.conditions for own in stored if own.arm == arm)]):
+                raise UsageError(f"{out} holds another {arm}, so {why}; give it a new name, or choose another --out")
 
 
-def departures(conditions: Conditions, task: str, preset: str | None = None) -> Differences:
-    """Each condition that isn't as the task's version fixes it, with both values."""
-    free: tuple[str, ...] = OF_THE_ARM
-    if conditions.values.get("agent.observes") == "state":  # with no encoder, this is what it tunes
-        free += ("ppo.learning_rate",)
-    if not conditions.sees_pixels or conditions.values.get("encoder.kind") != "slots":  # it may have no slots
+def _departure(conditions: Conditions, task: str, preset: str | None = None) -> str | None:
+    """What isn't as the task's version fixes it."""
+    observes = conditions.values["agent.observes"]
+    fixed, free = _fixed(task, preset, observes), SEARCHED.get(observes, ())
+    if conditions.values.get("encoder.kind") != fixed.values.get("encoder.kind"):  # it may have no slots
         free += ("policy.own_actions",)
-    found = conditions.against(_fixed(task, preset))
-    return {name: pair for name, pair in found.items() if not under(name, free)}
-
-
-def _objection(run: StoredRun, preset: str | None) -> str | None:
-    task = run.identity.task
-    if task not in TASKS:
-        return "it is of no task of the suite"
-    if run.record.get("privileged") and run.conditions.sees_pixels:
-        return "its loss is privileged: it reads the other agents' true actions"
-    changed = departures(run.conditions, task, preset)
+    changed = {name: pair for name, pair in conditions.against(fixed).items() if not _is_the_arm_s(name, free)}
     if "version.task" in changed:
         return "it is of version {} of its task, and this is version {}".format(*changed["version.task"])
     if "env_steps" in changed:
         return "it has another budget: {:,} steps, not {:,}".format(*changed["env_steps"])
-    return "; ".join(f"its {name} is {own}, not {fixed}" for name, (own, fixed) in changed.items()) or None
+    return listed(changed) or None
+
+
+def _inconsistency(arm: Iterable[Conditions]) -> list[str]:
+    """An arm has one setting, and one version of its code, for all tasks."""
+    first, *others = arm
+    names = {name for other in others for name in other.against(first)}
+    chosen = sorted(
+        name for name in names if _is_the_arm_s(name, SEARCHED["state"]) and not name.endswith(OF_THE_SCENE)
+    )
+    return [f"its runs differ in {', '.join(chosen)}"] if chosen else []
+
+
+def _objection(run: StoredRun, preset: str | None) -> str | None:
+    if run.setting("task") not in TASKS:
+        return "it is of no task of the suite"
+    if run.record.get("privileged") and run.conditions.sees_pixels:
+        return "its loss is privileged: it reads the other agents' true actions"
+    return _departure(run.conditions, run.task, preset)
+
+
+def _budget(runs: list[StoredRun]) -> str | None:
+    """The preset that `bench` was given, going by the runs; None if any is of the suite's own budget."""
+    for preset in (None, *PRESETS):
+        with suppress(UsageError):  # no task can be run at it
+            if not all(_objection(run, preset) for run in runs):
+                return preset
+    return None
 
 
 @functools.cache
-def _fixed(task: str, preset: str | None) -> Conditions:
-    return Conditions.asked(load_study(preset, settings={"task": task, "arms": ["pixel"], "seeds": [0]}).runs[0])
+def _fixed(task: str, preset: str | None, observes: str) -> Conditions:
+    plain = {"arms": ["plain"], "seeds": [0], "define": {"plain": {"like": REFERENCE, "agent": {"observes": observes}}}}
+    return Conditions.asked(load_suite([task], preset, settings=plain)[task].runs[0])
+
+
+def _is_the_arm_s(name: str, more: tuple[str, ...]) -> bool:
+    of_a_part = "." in name and not under(name, (*TASK, "ppo", "policy", "init_from"))
+    return of_a_part or name in (*OF_THE_ARM, *more)
+
+
+def _missing(runs: list[StoredRun]) -> list[str]:
+    lacking: dict[str, list[str]] = {}
+    for task in TASKS:
+        seeds = {run.seed for run in runs if run.task == task}
+        lacking.setdefault(" ".join(str(seed) for seed in SEEDS if seed not in seeds), []).append(task)
+    lines = [f"it lacks the seeds {seeds} of {', '.join(tasks)}" for seeds, tasks in lacking.items() if seeds]
+    return lines + [f"seed {seed} is not a published one" for seed in sorted({run.seed for run in runs} - set(SEEDS))]
+
+
+def _tuning(runs: list[StoredRun], trials: Found) -> list[str]:
+    first, prefix = runs[0], runs[0].arm + TRIAL
+    tried = [trial for trial in trials.runs if trial.arm.startswith(prefix)]
+    begun = [trial.path for trial in tried] + [path for path in trials.left_out if path.parent.name.startswith(prefix)]
+    lines = []
+    if (count := len({path.parent.name for path in begun})) > TRIALS:
+        lines.append(f"it had {count} trials, and every arm gets {TRIALS}")
+    if {path.name for path in begun} & {f"seed_{seed}" for seed in SEEDS}:
+        lines.append("it was tuned on a published seed")
+    if others := sorted({path.parents[1].name for path in begun} - set(TUNING_TASKS)):
+        lines.append(f"it was tuned on {others[0]}, which is held out")
+    if all(_inconsistency([first.conditions, trial.conditions]) for trial in tried):
+        try:
+            changed = [
+                name for name, value in search_centre(first.conditions.values).items() if first.setting(name) != value
+            ]
+        except UsageError as error:
+            return [*lines, f"it is none of its trials, and can't be shown to be untuned: {error}"]
+        lines += [f"it has a tuned {' and '.join(changed)}, and no trial had its settings and code"] * bool(changed)
+    return lines

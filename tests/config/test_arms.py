@@ -11,9 +11,9 @@ def study_of(folder, text, name="study.toml"):
 
 def test_a_file_extends_a_file_that_extends_a_published_study(tmp_path):
     (tmp_path / "base").mkdir()
-    study_of(tmp_path / "base", 'extends = "plain"\nppo.gamma = 0.5\nppo.clip = 0.1')
+    study_of(tmp_path / "base", 'extends = "partners"\nppo.gamma = 0.5\nppo.clip = 0.1')
     (mine,) = study_of(tmp_path, 'extends = "base/study.toml"\narms = ["recon"]\nseeds = [0]\nppo.clip = 0.3').runs
-    (published,) = load_study(config="plain", settings={"arms": ["recon"], "seeds": [0]}).runs
+    (published,) = load_study(config="partners", settings={"arms": ["recon"], "seeds": [0]}).runs
     assert differences(published.model_dump(), mine.model_dump()) == {"ppo.gamma": (0.9, 0.5), "ppo.clip": (0.2, 0.3)}
 
 
@@ -27,7 +27,7 @@ def test_a_sweep_multiplies_the_arms_that_have_the_setting(tmp_path):
     ("text", "cause"),
     [
         ('extends = "study.toml"', "extends itself"),
-        ('extends = "plane"', "no file, nor one of .*plain"),
+        ('extends = "plane"', "no file, nor one of .*partners"),
         ("sweep.ppo.gamma = 0.5", r"sweep.SETTING = \["),
         ("sweep.ppo.gamma = [0.5, 2]", "ppo.gamma = 2"),
         ('arms = ["pixel"]\nsweep.vad.elbo_weight = [1]', "no arm of this study uses"),

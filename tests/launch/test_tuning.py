@@ -15,7 +15,19 @@ def made_up(run):
     """The best encoder's rate is 9, and the best weight 3."""
     if not run.sees_pixels:
         return float(run.arm == "expert")
-    return 1 - abs(math.log10(run.ppo.encoder_rate / 9)) / 4 - abs(math.log10(run.ppo.loss_weight / 3)) / 4
+    return (
+        1 - abs(math.log10(run.ppo.encoder_rate / 9)) / 4 - abs(math.log10(getattr(run.ppo, "loss_weight", 3) / 3)) / 4
+    )
+
+
+def trainer(store, trained):
+    def train(suite, home):
+        for task, study in suite.items():
+            for run in (run for run in study.runs if not RunFolder.of(home / task, run).finished()):
+                trained.append(run)
+                store(home / task, run, lambda _, run=run: made_up(run), fingerprints={"agent.loss": "a"})
+
+    return train
 
 
 @pytest.fixture(scope="module")
@@ -23,12 +35,7 @@ def tuned(store, tmp_path_factory):
     out, trained = tmp_path_factory.mktemp("tuned"), []
     (out / "mine.py").write_text("from marl_vad import Reconstruction as Mine")
 
-    def train(suite, home):
-        for task, study in suite.items():
-            for run in (run for run in study.runs if not RunFolder.of(home / task, run).finished()):
-                trained.append(run)
-                store(home / task, run, lambda _, run=run: made_up(run))
-
+    train = trainer(store, trained)
     search, arms = Search(None, None, [100], 6, out, train), ["pixel", f"{out}/mine.py:Mine"]
     first = search.run(arms)
     count = len(trained)
@@ -50,10 +57,28 @@ def test_every_arm_gets_six_trials_on_the_tuning_tasks_and_bench_takes_the_best(
     assert (mine.ppo.encoder_rate, mine.ppo.loss_weight, pixel.ppo.encoder_rate) == (9, 3, 9)
 
 
-def test_a_built_in_arm_is_tuned_on_a_user_s_encoder(tmp_path, smoke):
-    (tmp_path / "mine.py").write_text("from marl_vad import SlotEncoder as Mine")
-    run = smoke("pixel", encoder={"kind": f"{tmp_path}/mine.py:Mine"})
-    assert Search(None, None, [100], 6, tmp_path, None)._definition(run) == {"like": "pixel"}
+def test_arms_from_two_files_are_entered_from_one_folder_as_they_were_tuned(store, tmp_path):
+    trained, files = [], {"a": 'encoder.kind = "keypoints"\ndefine.a.like = "curl"', "b": 'define.b.like = "recon"'}
+    for name, text in files.items():
+        (tmp_path / "study.toml").write_text(f'arms = ["{name}"]\n{text}')
+        Search(None, tmp_path / "study.toml", [100], 1, tmp_path, trainer(store, trained)).run(None)
+    entered = load_suite(["sparse"], None, tmp_path / "tuned.toml", {"seeds": [100]})["sparse"].runs
+    assert [(run.agent.loss, run.encoder.kind == "keypoints") for run in entered] == [("curl", True), ("recon", False)]
+    assert all(run.model_copy(update={"arm": f"{run.arm}.trial-0"}) in trained for run in entered)
+
+
+@pytest.mark.parametrize("sweep", ["sweep", "define.vad.sweep"])
+def test_a_sweep_is_refused_at_once(tmp_path, capsys, sweep):
+    (tmp_path / "study.toml").write_text(f'arms = ["vad"]\n{sweep}.vad.elbo_weight = [0.1, 1.0]')
+    assert main(["tune", "--config", str(tmp_path / "study.toml"), "--out", str(tmp_path / "out")]) == 2
+    assert "has a sweep" in capsys.readouterr().err and not (tmp_path / "out").exists()
+
+
+def test_an_entry_whose_code_changed_after_its_trials_is_not_what_was_tuned(tuned, tmp_path, capsys):
+    shutil.copytree(tuned[0], out := tmp_path / "copy")
+    for path in out.glob("tuning/*/mine.trial-*/seed_100"):
+        RunFolder(path).write_record(RunFolder(path).record() | {"fingerprints": {"agent.loss": "an older one"}})
+    assert main(["verify", str(out)]) == 1 and "no trial had its settings and code" in capsys.readouterr().out
 
 
 def test_verify_passes_a_whole_entry_and_names_each_breach(tuned, tmp_path, capsys):
@@ -65,15 +90,15 @@ def test_verify_passes_a_whole_entry_and_names_each_breach(tuned, tmp_path, caps
         shutil.rmtree(trial / "seed_100")
         (trial / "seed_100").mkdir()
     for path in out.glob("spread/mine/*/config.toml"):
-        path.write_text(path.read_text().replace("elbo_weight = 0.3", "elbo_weight = 1.0"))
+        path.write_text(path.read_text().replace("cells_weight = 30.0", "cells_weight = 1.0"))
     assert main(["verify", str(out)]) == 1
     said = capsys.readouterr().out
     for fault in (
-        "decoys lacks the seeds 4",
+        "lacks the seeds 4 of decoys",
         "7 trials",
         "published seed",
         "spread, which is held out",
-        "vad.elbo_weight",
+        "decoder.cells_weight",
     ):
         assert fault in said
-    assert "neither the untuned ones nor those of a trial" in said
+    assert "no trial had its settings" in said

@@ -1,16 +1,17 @@
-import shutil
-
 import pandas as pd
 import pytest
 
-from marl_vad import UsageError, load_study, write_report
-from marl_vad.reporting import leaderboard
+from marl_vad import UsageError, write_report
+from marl_vad.config.entries import load_suite
+from marl_vad.reporting import report as reporting
+from marl_vad.storage import published as locations
+from marl_vad.storage.packed import pack
 
 ENDS = {"partners": (-14, -8), "sparse": (0, 10)}
 
 
 def config(task, arm, seed, **changes):
-    return load_study(settings={"task": task, "arms": [arm], "seeds": [seed]} | changes).runs[0]
+    return load_suite([task], settings={"arms": [arm], "seeds": [seed]} | changes)[task].runs[0]
 
 
 def enter(store, out, arm, score, seeds=range(3), tasks=ENDS, facts=None, **changes):
@@ -28,18 +29,37 @@ def published(store, tmp_path_factory):
     enter(store, out, "blind", lambda task, seed, x: 0, range(10))
     enter(store, out, "expert", lambda task, seed, x: 1, range(10))
     enter(store, out, "pixel", lambda task, seed, x: seed / 100, range(10))
-    return out
+    enter(store, out, "reward", lambda task, seed, x: seed / 100 + 0.1 + 0.1 * (-1) ** seed, range(10))
+    pack(out, home := tmp_path_factory.mktemp("packed"))
+    return home
+
+
+@pytest.fixture(scope="module")
+def unmoved(published, store, tmp_path_factory):
+    """Whether a report has the published rows as they are beside an entry that changes nothing."""
+    rows = []
+
+    def check(report):
+        if not rows:
+            enter(store, out := tmp_path_factory.mktemp("plain"), "savi", lambda *_: 0, [0])
+            rows.append(write_report([out]).summary)
+        arms = ["expert", "reward", "pixel", "blind"]
+        before, after = (own[own.arm.isin(arms)].reset_index(drop=True) for own in (rows[0], report.summary))
+        pd.testing.assert_frame_equal(*(own.filter(regex="^(?!shared)") for own in (before, after)), check_like=True)
+        assert after.lead_is_real[1], "reward's t is 3: real among the 3 published leads only just"
+
+    return check
 
 
 @pytest.fixture(autouse=True)
 def beside_it(published, monkeypatch):
-    monkeypatch.setattr(leaderboard, "SUITE", published)
+    monkeypatch.setattr(locations, "SUITE", published)
 
 
 @pytest.fixture
 def quick(monkeypatch):
     for name in ("draw_strengths", "draw_aggregates", "draw_profiles"):
-        monkeypatch.setattr(leaderboard, name, lambda *arguments: None)
+        monkeypatch.setattr(reporting, name, lambda *arguments: None)
 
 
 def test_scores_leads_and_files(store, tmp_path):
@@ -53,16 +73,11 @@ def test_scores_leads_and_files(store, tmp_path):
     own = board.loc["vad", "all"]
     assert own.score_without_sparse == pytest.approx(0.21)
     assert own.lead == pytest.approx(0.3625), "over pixel's first three seeds, not over its ten"
-    assert (own.baseline, own.lead_is_real, own.provisional, own.encoder, own.seconds) == (
-        "pixel",
-        True,
-        True,
-        "slots",
-        10,
-    )
-    assert list(report.summary.arm[:4]) == ["expert", "vad", "pixel", "blind"] and not board.provisional["pixel", "all"]
+    assert (own.baseline, own.lead_is_real, own.provisional, own.seconds) == ("pixel", True, True, 10)
+    ranks = report.summary[:5].set_index("arm")["rank"].fillna(0)
+    assert list(ranks.items()) == [("expert", 1), ("reward", 2), ("pixel", 3), ("blind", 4), ("vad", 0)]
     assert "pixel learns next to nothing" in report.digest
-    assert r"vad & slots & 3 (provisional) & 0.37" in (report.folder / "leaderboard.tex").read_text()
+    assert f"-- & vad (provisional) & {own.encoder} & 3 & 0.37" in (report.folder / "leaderboard.tex").read_text()
     assert len(list(report.folder.glob("*.pdf"))) == len(list(report.folder.glob("*.png"))) == 3
 
 
@@ -77,7 +92,7 @@ def test_arms_baseline_and_until_choose_the_rows_the_reference_and_the_budget(st
     board = write_report([tmp_path], baseline="expert", arms=["VAD"], until=208_000).summary.set_index(["arm", "task"])
     assert set(board.index.get_level_values("arm")) == {"vad", "expert"}
     assert board.lead["vad", "all"] == pytest.approx(0.275 - 1)
-    with pytest.raises(UsageError, match="no runs of vda; choose from vad"):
+    with pytest.raises(UsageError, match="no runs of vda to report; choose from expert"):
         write_report([tmp_path], arms=["vda"])
 
 
@@ -101,20 +116,51 @@ def test_a_run_off_the_protocol_is_named_and_kept_off(store, tmp_path, quick, ch
     assert cause in report.digest and "vad" not in set(report.summary.arm)
 
 
-def test_an_arm_that_lacks_a_task_gets_no_suite_score_and_a_user_s_floor_moves_no_scale(store, tmp_path, quick):
-    enter(store, tmp_path, "vad", lambda *_: 0.5)
-    enter(store, tmp_path, "blind", lambda *_: -1)
-    shutil.rmtree(tmp_path / "sparse/vad")
-    report = write_report([tmp_path])
-    assert report.summary[report.summary.arm == "vad"].set_index("task").score.to_dict() == {"partners": 0.5}
-    assert "vad has no suite score" in report.digest and "blind shows your runs" in report.digest
-
-
-def test_a_loss_with_a_published_arm_s_name_stands_beside_it(store, published, tmp_path, quick, monkeypatch):
-    shutil.copytree(published / "sparse", tmp_path / "published/sparse")
-    monkeypatch.setattr(leaderboard, "SUITE", tmp_path / "published")
-    enter(store, tmp_path / "published", "reward", lambda *_: 0.25, tasks=["sparse"])
+def test_published_rows_never_move(store, tmp_path, quick, unmoved):
+    """Not for arms with their names, nor for the larger number of leads."""
     (tmp_path / "mine.py").write_text("from marl_vad import Reconstruction as Reward")
-    enter(store, tmp_path / "mine", f"{tmp_path}/mine.py:Reward", lambda *_: 0.5, tasks=["sparse"])
-    scores = write_report([tmp_path / "mine"]).summary.groupby("arm").score.mean()
-    assert scores[["reward", "reward.published"]].tolist() == [0.5, 0.25]
+    for arm, score in (("blind", -1), ("pixel", 0.3), (f"{tmp_path}/mine.py:Reward", 0.5)):
+        enter(store, tmp_path, arm, lambda *_, score=score: score)
+    unmoved(report := write_report([tmp_path]))
+    own = report.summary.query("task == 'all'").set_index("arm")
+    assert own.score[["blind.yours", "pixel.yours", "reward.yours"]].tolist() == pytest.approx([-1, 0.3, 0.5])
+    assert (own.baseline["reward.yours"], own.lead["reward.yours"]) == ("pixel", pytest.approx(0.49))
+
+
+def test_a_loss_that_fails_on_a_whole_task_gains_nothing_by_it(store, tmp_path, quick, unmoved):
+    failure = {"status": "failed", "error": "loss turned NaN or infinite at step 832"}
+    enter(store, tmp_path, "vad", lambda *_: 0.8, tasks=["partners"])
+    enter(store, tmp_path, "vad", lambda task, seed, x: float("nan") if x else -0.1, tasks=["sparse"], facts=failure)
+    unmoved(report := write_report([tmp_path]))
+    own = pd.read_csv(report.folder / "leaderboard.csv").set_index(["arm", "task"]).loc["vad", "all"]
+    assert (own.score, own.failed_seeds, own.seconds) == (pytest.approx(0.35), 3, 10)
+    assert "vad (3 failed, provisional)" in (report.folder / "leaderboard.tex").read_text()
+
+
+@pytest.mark.parametrize("fault", ["unfinished", "edited"])
+def test_an_arm_that_is_not_whole_has_no_suite_score(store, tmp_path, quick, unmoved, fault):
+    facts = {"fingerprints": {"agent.loss": "a"}}
+    changed = {"status": "running"} if fault == "unfinished" else {"fingerprints": {"agent.loss": "b"}}
+    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["partners"], facts=facts)
+    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["sparse"], facts=facts | changed)
+    unmoved(report := write_report([tmp_path]))
+    own = report.summary[report.summary.arm == "vad"]
+    assert "all" not in set(own.task) and own["rank"].isna().all() and "vad has no suite score" in report.digest
+
+
+def test_a_loss_leads_only_an_arm_that_differs_in_nothing_else(store, tmp_path, quick):
+    wide = {"encoder": {"cnn_width": 64}}
+    enter(store, tmp_path, "vad", lambda *_: 0.5, **wide)
+    report = write_report([tmp_path])
+    assert report.summary.query("arm == 'vad'").lead.isna().all() and "encoder.cnn_width = 64, not" in report.digest
+    enter(store, tmp_path, "wide", lambda *_: 0.4, define={"wide": wide})
+    own = write_report([tmp_path]).summary.query("arm == 'vad'")
+    assert set(own.baseline) == {"wide"} and own.lead.tolist() == pytest.approx([0.1] * 3)
+
+
+def test_a_preset_s_folder_stands_alone_and_is_raw_where_no_expert_leads(store, tmp_path, quick):
+    for run in load_suite(["sparse"], "smoke", settings={"arms": ["blind", "expert", "vad"]})["sparse"].runs:
+        store(tmp_path / "sparse", run, lambda _, run=run: 3.0 * (run.arm == "vad"))
+    report = write_report([tmp_path])
+    assert report.summary.set_index("arm").score.to_dict() == {"vad": 3, "blind": 0, "expert": 0}
+    assert all(words in report.digest for words in ("preset smoke", "| Mean return |", "sparse has no scale"))

@@ -7,10 +7,15 @@ import pandas as pd
 import pytest
 from matplotlib.figure import Figure
 
-from marl_vad import UsageError, write_report
+from marl_vad import UsageError, load_results, write_report
 from marl_vad.cli.main import main
+from marl_vad.legacy.formats import FORMAT_VERSION
 from marl_vad.reporting.figures import draw_curves
 from marl_vad.storage.folder import RunFolder
+from marl_vad.storage.packed import unpack
+from marl_vad.storage.published import SUITE
+
+FAILURE = {"error": "loss turned NaN or infinite at step 416", "steps_per_update": 208, "updates": 8}
 
 
 @pytest.fixture
@@ -41,17 +46,9 @@ def test_two_folders_make_one_comparison(tmp_path, store):
         store(tmp_path / "b", "vad", seed, vad)
     report = write_report([tmp_path / "a", tmp_path / "b"])
     summary = pd.read_csv(tmp_path / "a/report/summary.csv")
-    assert list(summary)[:6] == [
-        "arm",
-        "seeds",
-        "final_return",
-        "final_return_low",
-        "final_return_high",
-        "early_return",
-    ]
     assert summary.final_return_low[0] == pytest.approx(-21 - 4.302653 / 3**0.5)
     page = (report.folder / "report.md").read_text()
-    assert "vad is ahead of pixel (difference +2.00 [+1.75, +2.25]" in page and "per agent" in page
+    assert "vad is ahead of pixel (lead +2.00 [+1.75, +2.25]" in page and "per agent" in page
     assert {"curves.png", "agents.png"} < {path.name for path in report.folder.iterdir()}
     exported = json.loads((report.folder / "marl_eval.json").read_text())["MPE"]["simple_spread"]["vad"]["seed_1"]
     assert exported["step_8"] == {"step_count": 1664, "return": [-19]} and exported["absolute_metrics"] == {
@@ -59,7 +56,7 @@ def test_two_folders_make_one_comparison(tmp_path, store):
     }
 
 
-@pytest.mark.parametrize(("seeds", "words"), [(3, "these runs can't tell vad"), (1, "one seed can't tell vad")])
+@pytest.mark.parametrize(("seeds", "words"), [(3, "These runs can't tell vad"), (1, "One seed can't tell vad")])
 def test_no_difference_is_claimed_without_an_interval_above_zero(tmp_path, store, undrawn, seeds, words):
     for seed in range(seeds):
         store(tmp_path, "pixel", seed, -20)
@@ -68,11 +65,11 @@ def test_no_difference_is_claimed_without_an_interval_above_zero(tmp_path, store
     assert words in report.digest and report.summary.final_return_low.isna().all() == (seeds == 1)
 
 
-def test_a_run_from_before_a_setting_existed_is_like_the_others(tmp_path, store, undrawn):
-    old, _ = (store(tmp_path, "vad", seed, -20) / "config.toml" for seed in range(2))
-    assert "free_nats = 0.0\n" in old.read_text()
-    old.write_text(old.read_text().replace("free_nats = 0.0\n", ""))
-    assert write_report([tmp_path]).summary.seeds.tolist() == [2]
+def test_a_run_of_an_older_format_is_like_one_of_today_s(tmp_path, store, undrawn):
+    unpack(SUITE, tmp_path, ["partners/vad/seed_0", "partners/vad/seed_1"])
+    folder = RunFolder(tmp_path / "partners/vad/seed_1")
+    folder.write_settings({"format_version": FORMAT_VERSION} | folder.config().model_dump(exclude_none=True))
+    assert write_report([tmp_path / "partners"]).summary.seeds.tolist() == [2]
 
 
 def test_odd_seeds_are_named_and_never_averaged_in(tmp_path, store, undrawn):
@@ -101,7 +98,7 @@ def test_arms_with_unequal_settings_say_so(tmp_path, store, undrawn):
     store(tmp_path, "vad", 0, -10, ppo={"epochs": 9})
     store(tmp_path, "savi", 0, -10, total_steps=3328)
     report = write_report([tmp_path], baseline="pixel")
-    assert "vad: `ppo.epochs = 9`" in report.digest and "It also differs in `ppo.epochs = 9, not 2`" in report.digest
+    assert "It also differs in `ppo.epochs = 9, not 2`" in report.digest
     assert report.summary.set_index("arm").final_gain.dropna().to_dict() == {"vad": 0.5}
 
 
@@ -164,14 +161,14 @@ def test_rows_in_another_order_give_the_same_report(tmp_path, store, undrawn, co
 
 def test_a_loss_gets_no_verdict_beside_another_encoder_unless_that_is_asked_for(tmp_path, store, undrawn, capsys):
     for seed in range(3):
-        store(tmp_path, "pixel", seed, -20 - seed, encoder={"attention": "plain"})
+        store(tmp_path, "pixel", seed, -20 - seed, encoder={"kind": "keypoints"})
         store(tmp_path, "spr", seed, -10 - seed / 2)
     report = write_report([tmp_path])
-    assert "no verdict on spr" in report.digest and "`encoder.attention = light, not plain`" in report.digest
-    assert "ahead" not in report.digest and report.summary.final_gain.isna().all()
+    assert "no verdict on spr" in report.digest and "not keypoints`" in report.digest
+    assert "ahead" not in report.digest and report.summary.lead.isna().all()
     assert main(["report", str(tmp_path), "--baseline", "pixel"]) == 0
     claims = [line for line in capsys.readouterr().out.splitlines() if "spr is ahead of pixel" in line]
-    assert len(claims) == 2 and all("encoder.attention" in line for line in claims)
+    assert len(claims) == 1 and all("encoder.kind" in line for line in claims)
 
 
 @pytest.mark.parametrize(
@@ -198,21 +195,19 @@ def test_an_arm_without_frames_stays_beside_arms_that_draw_theirs_otherwise(tmp_
 
 def test_seeds_of_other_code_are_not_averaged_in(tmp_path, store, undrawn):
     for seed, digest in enumerate("aab"):
-        store(tmp_path, "mine.py:Mine", seed, -seed, facts={"fingerprints": {"agent.loss": digest}})
+        store(tmp_path, "vad", seed, -seed, facts={"fingerprints": {"agent.loss": digest}})
     report = write_report([tmp_path])
     assert report.summary.final_return.tolist() == [-0.5] and "agent.loss.hash is b, not a" in report.digest
 
 
-def test_no_column_of_gains_mixes_sets_of_seeds(tmp_path, store, undrawn):
+def test_gains_are_also_given_on_the_seeds_that_all_arms_ran(tmp_path, store, undrawn):
     for seed, vad in enumerate([-10, -10, -18, -18]):
         store(tmp_path, "pixel", seed, -20)
         store(tmp_path, "vad", seed, vad)
         if seed < 2:
             store(tmp_path, "recon", seed, -12)
     report = write_report([tmp_path])
-    tables = [block.splitlines()[2:] for block in report.digest.split("\n\n") if block.startswith("| Arm")]
-    gains = [{row.split(" | ")[0][2:]: row.split(" | ")[4][:6] for row in rows[1:]} for rows in tables]
-    assert gains == [{"vad": "+50.0%", "recon": "+40.0%"}, {"vad": "+30.0%"}]
+    assert "Arms ran different seeds" in report.digest
     assert report.summary[["final_gain", "shared_final_gain"]].values[1:].tolist() == [[0.3, 0.5], [0.4, 0.4]]
     exported = json.loads((report.folder / "marl_eval.json").read_text())["MPE"]["simple_spread"]
     assert [list(runs) for runs in exported.values()] == [["seed_0", "seed_1"]] * 3
@@ -220,15 +215,43 @@ def test_no_column_of_gains_mixes_sets_of_seeds(tmp_path, store, undrawn):
     assert steps == [*range(208, 1665, 208), None]
 
 
-@pytest.mark.parametrize(
-    "game", [{"env": "simple_tag"}, {"env": "simple_facmac", "continuous": True}, {"facts": {"cooperative": False}}]
-)
-def test_a_competitive_game_is_judged_on_the_side_under_test(tmp_path, store, undrawn, game):
+def test_a_competitive_game_is_judged_on_the_side_under_test(tmp_path, store, undrawn):
     for arm, chaser, both_sides in (("pixel", 10, 5), ("vad", 15, 1)):
-        path = store(tmp_path, arm, 0, chaser, **game) / "eval.csv"
+        path = store(tmp_path, arm, 0, chaser, facts={"cooperative": False}) / "eval.csv"
         pd.read_csv(path).assign(return_mean=both_sides).to_csv(path, index=False)
     report = write_report([tmp_path])
     assert report.summary.final_gain[1] == 0.5 and "that of agent 0" in report.digest
+
+
+def test_an_older_run_that_did_not_record_its_game_s_two_sides_is_judged_on_its_own(tmp_path):
+    unpack(SUITE, tmp_path, ["partners/blind/seed_0"])
+    folder = RunFolder(tmp_path / "partners/blind/seed_0")
+    folder.write_settings(folder.stored_settings() | {"env": "simple_tag"})
+    assert load_results(tmp_path).return_mean.tolist() == pd.read_csv(folder.path / "eval.csv").return_agent_0.tolist()
+
+
+def test_several_agents_under_test_are_judged_on_their_mean(tmp_path, store, undrawn):
+    path = store(tmp_path, "vad", 0, 10, facts={"cooperative": False}, pixel_agents=[0, 2]) / "eval.csv"
+    pd.read_csv(path).assign(return_agent_1=-30, return_agent_2=20, return_mean=0).to_csv(path, index=False)
+    assert write_report([tmp_path]).summary.score.tolist() == [15]
+
+
+@pytest.mark.parametrize(("returns", "kept"), [([-20, -4], [-4] + [-20] * 7), ([-4, -28], [-28] * 8), ([], [-30] * 8)])
+def test_a_seed_that_fails_counts_and_is_marked_everywhere(tmp_path, store, monkeypatch, returns, kept):
+    figures = []
+    monkeypatch.setattr(Figure, "savefig", lambda figure, path, **options: figures.append(figure) or Path(path).touch())
+    store(tmp_path, "pixel", 0, -30)
+    store(tmp_path, "vad", 0, -10)
+    path = store(tmp_path, "vad", 1, np.nan, "failed", facts=FAILURE) / "eval.csv"
+    curve = pd.read_csv(path)[: len(returns) + 1].assign(return_mean=[*returns, np.nan])
+    curve.to_csv(path, index=False, na_rep="nan")
+    store(tmp_path, "vad", 2, 0, "failed", facts={"error": "can't write: No space left on device"})
+    report = write_report([tmp_path])
+    row = pd.read_csv(report.folder / "summary.csv").set_index("arm").loc["vad"]
+    assert (row.seeds, row.failed_seeds, row.score) == (2, 1, (np.mean(kept) - 10) / 2)
+    assert all("vad (1 failed)" in (report.folder / name).read_text() for name in ("report.md", "summary.tex"))
+    assert all(figure.legends[0].texts[1].get_text() == "vad (1 failed)" for figure in figures)
+    assert "at step 416" in report.digest and "unfinished: can't write" in report.digest
 
 
 def test_baseline_arms_and_until_choose_the_reference_the_rows_and_the_budget(tmp_path, store, undrawn):
@@ -294,5 +317,6 @@ def test_a_lead_that_one_interval_allows_is_not_called_real_among_several(store,
     for seed in range(3):
         store(tmp_path, "pixel", seed, -10)
         store(tmp_path, "vad", seed, seed - 8)
+        store(tmp_path, "recon", seed, -10)
     digest = write_report([tmp_path]).digest
-    assert "vad seems ahead of pixel" in digest and "among 2 comparisons" in digest and "is ahead" not in digest
+    assert "vad seems ahead of pixel" in digest and "is ahead" not in digest

@@ -1,0 +1,154 @@
+"""Every figure of a report, as one table: a row per task and arm, and in a suite per arm for all tasks together."""
+
+from dataclasses import dataclass
+from functools import cached_property
+from itertools import product
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from marl_vad.config.entries import SEARCHED
+from marl_vad.config.schedule import WINDOWS
+from marl_vad.config.settings import UsageError
+from marl_vad.config.suite import FAVOURS_COPYING, FLOOR, REFERENCE
+from marl_vad.evaluation.intervals import Sample, interquartile_mean, is_real, mean_interval
+from marl_vad.evaluation.scores import RUN, gain, run_scores, scale_ends
+from marl_vad.storage.collect import Contest
+from marl_vad.storage.results import as_table
+from marl_vad.storage.stored_run import FAILED, FINISHED, StoredRun
+
+ALL = "all"
+"""The task of the rows that sum up every task."""
+FIGURES = ["score", "final_normalised", *(f"{window}_return" for window in WINDOWS)]
+
+
+@dataclass(frozen=True)
+class Standings:
+    contest: Contest
+    asked: str | None = None
+    """A baseline that the user chose. Arms are judged against it whatever else differs."""
+    until: int | None = None
+
+    @cached_property
+    def arms(self) -> dict[str, dict[str, StoredRun]]:
+        """By section, a run of each arm. The others differ from it only in their seed."""
+        return {label: {run.arm: run for run in runs} for label, runs in self.contest.sections.items() if runs}
+
+    @cached_property
+    def results(self) -> pd.DataFrame:
+        """As `load_results` gives them, with each section's label as its task."""
+        return pd.concat([as_table(self.contest.sections[label]).assign(task=label) for label in self.arms])
+
+    @cached_property
+    def curves(self) -> pd.DataFrame:
+        """The results up to `until`. Runs evaluate at different steps, and none gets further than the first to end."""
+        results = self.results.reset_index(drop=True)
+        if not self.until:
+            return results
+        last = results[results.env_steps <= self.until].groupby(RUN).env_steps.max()
+        curves = results[results.env_steps <= results.task.map(last.groupby("task").min())]
+        if (curves.groupby(RUN).size() < 2).any():
+            raise UsageError(f"--until {self.until:,} leaves a run no evaluation after step 0; give a later step")
+        return curves
+
+    @cached_property
+    def runs(self) -> pd.DataFrame:
+        """A row per run, with its scores and what is known of it."""
+        facts = self.results.drop_duplicates(RUN).set_index(RUN)
+        facts = facts.assign(failed=facts.status == FAILED, seconds=facts.seconds.where(facts.status == FINISHED))
+        return run_scores(self.curves, scale_ends(self.results)).join(facts, on=RUN)
+
+    @cached_property
+    def table(self) -> pd.DataFrame:
+        runs, scaled = self.runs, self.runs.dropna(subset="final_normalised")
+        sections = [(label, runs[runs.task == label]) for label in self.arms]
+        if not self.contest.is_suite:
+            return pd.concat([self._rows([section]) for section in sections], ignore_index=True)
+        families = (self._rows(own) for own in ([(ALL, scaled[~scaled.arm.isin(self.contest.mixed)])], sections))
+        table = pd.concat([rows for rows in families if len(rows)], ignore_index=True)
+        table["provisional"] = table.arm.map(lambda arm: bool(self.contest.faults.get(arm)))
+        table["rank"] = table[~table.provisional].groupby("task").score.rank(method="min", ascending=False)
+        places = table.assign(place=table.groupby("task", sort=False).ngroup())
+        return table.loc[places.sort_values(["place", "provisional", "score"], ascending=[True, True, False]).index]
+
+    def baseline(self, label: str, arm: str) -> str | None:
+        """For a loss, the arm that differs from it in nothing else. Other arms have a fixed one."""
+        if label == ALL:
+            found = {self.baseline(own, arm) for own, arms in self.arms.items() if arm in arms}
+            return found.pop() if len(found) == 1 else None
+        arms, run = self.arms[label], self.arms[label][arm]
+        if self.asked or not run.has_loss:
+            fixed = self.asked or (FLOOR if self.contest.is_suite else REFERENCE)
+            return fixed if fixed in arms and fixed != arm else None
+        return next((other.arm for other in self.without_loss(label, arm) if not _confounds(run, other)), None)
+
+    def without_loss(self, label: str, arm: str) -> list[StoredRun]:
+        """The arms that observe what this one does and have no loss, the most like it first."""
+        run = self.arms[label][arm]
+        alike = (
+            own for own in self.arms[label].values() if own.setting("agent.observes") == run.setting("agent.observes")
+        )
+        return sorted((own for own in alike if not own.has_loss), key=lambda own: len(_confounds(run, own)))
+
+    def _rows(self, sections: list[tuple[str, pd.DataFrame]]) -> pd.DataFrame:
+        """These are one family of leads. A published lead's family is the published ones, so that it never changes."""
+        rows, paired = [], []
+        for label, runs in sections:
+            tables = {arm: _by_seed(own, list(runs.task.unique())) for arm, own in runs.groupby("arm", sort=False)}
+            for arm in (arm for arm in tables if len(tables[arm])):
+                baseline = self.baseline(label, arm)
+                lead = (tables[arm] - tables.get(baseline, np.nan)).score.dropna().mean(axis=1).to_numpy()
+                row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], tables[arm], label == ALL)
+                row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
+                row |= mean_interval(lead).columns("lead")
+                rows.append(row | (_gains(tables, arm, baseline) if baseline and len(lead) and label != ALL else {}))
+                paired.append((arm in self.contest.published, lead))
+        return pd.DataFrame(rows).assign(lead_is_real=_are_real(paired))
+
+
+def _confounds(run: StoredRun, other: StoredRun) -> set[str]:
+    """Lengths differ within a section only where that was asked for."""
+    return set(run.conditions.confounds(other.conditions)) - {"env_steps", *SEARCHED[run.setting("agent.observes")]}
+
+
+def _by_seed(runs: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
+    """One arm's figures by task, on the seeds that it ran on all of them."""
+    whole = runs[runs.groupby("seed").task.transform("size") == len(tasks)]
+    return whole.pivot(index="seed", columns="task", values=FIGURES).astype(float)
+
+
+def _figures(runs: pd.DataFrame, by_seed: pd.DataFrame, across_tasks: bool) -> dict[str, Any]:
+    first, scores = runs.iloc[0], by_seed.score
+    row: dict[str, Any] = {"encoder": first.encoder, "seeds": len(by_seed)}
+    for name in FIGURES[:2] if across_tasks else FIGURES:
+        row |= mean_interval(by_seed[name].to_numpy()).columns(name)
+    row |= interquartile_mean(scores.to_numpy()).columns("iqm")
+    if across_tasks and FAVOURS_COPYING in scores and scores.shape[1] > 1:
+        row |= mean_interval(scores.drop(columns=FAVOURS_COPYING).to_numpy()).columns(
+            f"score_without_{FAVOURS_COPYING}"
+        )
+    marks = {
+        "failed_seeds": runs.failed.sum(),
+        "unstable_seeds": runs.unstable.sum(),
+        "privileged": runs.privileged.any(),
+    }
+    fastest = runs.groupby("task").seconds.min().mean()  # the other seeds may have shared their machine
+    return row | marks | {"seconds": fastest, "algorithm": first.algorithm, "measure": first.measure}
+
+
+def _gains(tables: dict[str, pd.DataFrame], arm: str, baseline: str) -> dict[str, float]:
+    """Where arms ran different seeds, the `shared_` gains are those to set side by side."""
+    seeds = [set(table.index) for table in tables.values()]
+    sets, shared = {"": set(tables[arm].index) & set(tables[baseline].index)}, set.intersection(*seeds)
+    sets |= {"shared_": shared} if shared and shared != set.union(*seeds) else {}
+    columns: dict[str, float] = {"shared_seeds": len(shared)} if "shared_" in sets else {}
+    for (prefix, own), window in product(sets.items(), WINDOWS):
+        pair = (tables[name][f"{window}_return"].loc[sorted(own)].to_numpy() for name in (arm, baseline))
+        columns |= gain(*pair).columns(f"{prefix}{window}_gain")
+    return columns
+
+
+def _are_real(paired: list[tuple[bool, Sample]]) -> list[bool]:
+    tested = [published for published, lead in paired if len(lead) > 1]
+    return [is_real(lead, sum(tested) if published else len(tested)) for published, lead in paired]
