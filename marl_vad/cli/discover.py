@@ -9,6 +9,7 @@ from typing import Any
 
 from marl_vad.cli.flags import add_flags, given
 from marl_vad.cli.train import show_failures
+from marl_vad.config.extras import require_video
 from marl_vad.config.settings import merge, validate
 from marl_vad.config.study import Study
 from marl_vad.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
@@ -65,6 +66,7 @@ def _train(arguments: argparse.Namespace, settings: dict[str, Any]) -> tuple[Stu
 
 
 def _discover(arguments: argparse.Namespace) -> int:
+    require_video("discover")
     study, out, status = _train(arguments, given(arguments, "run"))
     for folder in (RunFolder.of(out, config) for config in study.runs):
         if folder.finished():
@@ -76,6 +78,7 @@ def _discover(arguments: argparse.Namespace) -> int:
 
 
 def _rational(arguments: argparse.Namespace) -> int:
+    require_video("rational")
     usual = {} if arguments.config else {"arms": list(MODELS), "seeds": [0, 1, 2]}
     study, out, status = _train(arguments, merge(usual, given(arguments, "run"), {"world": "jump"}))
     if not status:
@@ -84,6 +87,7 @@ def _rational(arguments: argparse.Namespace) -> int:
 
 
 def _measure(name: str, runs: list[Path], out: Path | None) -> None:
+    require_video(name)
     out = out or runs[0] / "report"
     page = getattr(importlib.import_module(f"marl_vad.discovery.{name}"), name)(runs, out)
     print(f"{page}\n\nThe tables and figures are in {out}")

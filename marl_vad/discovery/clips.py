@@ -18,6 +18,8 @@ from marl_vad.discovery.tracking.things import Things, find_things
 from marl_vad.discovery.video import SIDE, Video, read_videos
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
+TRACKS = "tracks.csv"
+"""The last file of a run that is written, so one that has it has all the rest."""
 LARGEST_SIDE = 1024
 """Unless more is asked for, frames are never looked at with a longer side than this."""
 BRISK, STEP = 0.9, 1 / 64
@@ -52,11 +54,15 @@ class PreparedClip:
 
 
 def read_clips(config: VideoConfig) -> list[PreparedClip]:
-    """Refuses frames other than those that the config was made for."""
-    clips = _read_clips(config.model_copy(update={"digest": ""}))
-    if config.digest not in ("", digest(clips)):
-        raise UsageError(f"the video has changed since this run began: {', '.join(config.files)}")
-    return clips
+    """The frames that the config was made for, as they are read now or were in formats 1 and 2. Refuses others."""
+    settings, refusal = config.model_copy(update={"digest": ""}), None
+    for as_released in (False, True) if config.digest else (False,):
+        try:
+            if config.digest in ("", digest(clips := _read_clips(settings, as_released))):
+                return clips
+        except UsageError as error:
+            refusal = refusal or error
+    raise refusal or UsageError(f"the video has changed since this run began: {', '.join(config.files)}")
 
 
 def digest(clips: list[PreparedClip]) -> str:
@@ -76,9 +82,10 @@ def places(clips: list[PreparedClip]) -> list[Float[np.ndarray, "F K 2"] | None]
     return list(found)
 
 
-@functools.lru_cache(maxsize=1)
-def _read_clips(config: VideoConfig) -> list[PreparedClip]:
-    return [_prepare(video, config) for video in read_videos([Path(file) for file in config.files], config.every)]
+@functools.lru_cache(maxsize=2)
+def _read_clips(config: VideoConfig, as_released: bool) -> list[PreparedClip]:
+    videos = read_videos([Path(file) for file in config.files], config.every, as_released=as_released)
+    return [_prepare(video, config) for video in videos]
 
 
 def _prepare(video: Video, config: VideoConfig) -> PreparedClip:

@@ -59,11 +59,6 @@ class HeldOutEpisodes:
     masks: Int[np.ndarray, "T B 64 64"]
     perception: Perception
 
-    @property
-    def sight(self) -> Perception:
-        """Another name for `perception`."""
-        return self.perception
-
     @functools.cached_property
     def matched(self) -> Int[np.ndarray, "T B E"]:
         """Each thing's slot in each frame, by mask overlap; -1 if it has none."""
@@ -90,11 +85,6 @@ class Discovered:
             self.params = jax.device_put(Checkpoints(self.folder.checkpoints).load()["params"])
         else:
             self.params = first_params(self.video_model, np.uint32(self.config.seed))
-
-    @property
-    def watcher(self) -> VideoModel:
-        """Another name for `video_model`."""
-        return self.video_model
 
     def see(
         self, frames: UInt8[np.ndarray, "T B 64 64 3"], previous: np.ndarray | None = None, places: Places | None = None

@@ -8,13 +8,12 @@ import jax
 import numpy as np
 import pandas as pd
 
-from marl_vad.discovery.clips import read_clips
+from marl_vad.discovery.clips import TRACKS, read_clips
 from marl_vad.discovery.following import episode_tracks, follow
 from marl_vad.discovery.footage import drawn
 from marl_vad.discovery.model import Discovered
 from marl_vad.discovery.pictures import MaskedClip, draw_slots, write_overlay
 from marl_vad.discovery.scores import finding_scores, mask_score
-from marl_vad.discovery.train import TRACKS
 from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.discovery.worlds.episodes import PIECE
 

@@ -8,14 +8,11 @@ from typing import Any
 
 from marl_vad.config.settings import UsageError
 from marl_vad.config.study import Study
-from marl_vad.discovery.clips import digest, read_clips
+from marl_vad.discovery.clips import TRACKS, digest, read_clips
 from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
-
-TRACKS = "tracks.csv"
-"""The last file that is written, so a run that has it has all the rest."""
 
 
 def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> Failures:
@@ -26,6 +23,9 @@ def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> 
         study = replace(study, runs=tuple(map(_with_digest, study.runs)))
         for clip in read_clips(study.runs[-1].video):
             print(_described(**clip.facts()), file=sys.stderr)
+            if others := clip.video.left_out:
+                more = f" and {len(others) - 1:,} more" if others[1:] else ""
+                print(f"  Not among its frames: {others[0]}{more}.", file=sys.stderr)
     failures = train_studies({out: study}, out, launch, _algorithm)
     for folder in (RunFolder.of(out, config) for config in study.runs):
         if folder.finished() and folder.has_checkpoint() and not (folder.path / TRACKS).exists():

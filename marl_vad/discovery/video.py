@@ -8,15 +8,16 @@ import numpy as np
 from jaxtyping import Float, UInt8
 from PIL import Image
 
+from marl_vad.config.reading.images import open_stills
+from marl_vad.config.reading.opening import files_in, open_file
+from marl_vad.config.reading.source import Source
 from marl_vad.config.settings import UsageError
-from marl_vad.discovery.reading.images import ANIMATIONS, open_animation, open_folder
-from marl_vad.discovery.reading.movies import MOVIES, open_movie
-from marl_vad.discovery.reading.source import MAX_FRAMES, Frames, Source, reading
+from marl_vad.discovery.order import frames_among, frames_as_released
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
 SIDE, PREVIEW_SIDE, PREVIEW_FRAMES, SAMPLE = 64, 256, 160, 24
-GREY = (128, 128, 128, 255)
-"""Behind transparent pixels, so that both black and white things show."""
+MAX_FRAMES, MAX_PIXELS = 20_000, 4096 * 4096
+"""Frames that are kept, over all clips; and pixels in a frame."""
 
 Picture = UInt8[np.ndarray, "H W 3"]
 
@@ -36,13 +37,18 @@ class Video:
 
     def at(self, side: int) -> Iterator[Picture]:
         """The frames again, with the longer side at `side`."""
-        return (_fit(_flatten(image), side) for image, _ in _frames(self.source, self.every))
+        return (_fit(image, side) for image, _ in self.source.frames(self.every))
 
     def sample(self, side: int) -> UInt8[np.ndarray, "S H W 3"]:
         """A few of them, evenly from the first to the last."""
         chosen = np.linspace(0, len(self.frames) - 1, SAMPLE).round()
-        frames = enumerate(_frames(self.source, self.every))
-        return np.stack([_fit(_flatten(image), side) for number, (image, _) in frames if number in chosen])
+        frames = enumerate(self.source.frames(self.every))
+        return np.stack([_fit(image, side) for number, (image, _) in frames if number in chosen])
+
+    @property
+    def left_out(self) -> list[Path]:
+        """The pictures and movies in its folder that are none of its frames."""
+        return sorted(set(files_in(self.source.path)) - self.source.sizes.keys())
 
     @property
     def expected(self) -> int:
@@ -50,11 +56,13 @@ class Video:
         return max(len(self.frames), -(-self.source.whole() // self.every))
 
 
-def read_videos(paths: Sequence[Path], every: int = 1, room: int = MAX_FRAMES) -> list[Video]:
+def read_videos(
+    paths: Sequence[Path], every: int = 1, room: int = MAX_FRAMES, as_released: bool = False
+) -> list[Video]:
     """Every `every`th frame of each clip, if there are at most `room` in all. Checks all before decoding any."""
     sources, left = [], room
     for path in paths:
-        sources.append(_open(path, every, left * every))
+        sources.append(_open(path, left * every, as_released))
         if (left := left - -(-sources[-1].count // every)) < 0:
             raise _too_long(path)
     videos: list[Video] = []
@@ -73,24 +81,25 @@ def _fit(image: Image.Image, side: int) -> Picture:
     return np.asarray(image.resize((width, height), Image.Resampling.BOX))
 
 
-def _open(path: Path, every: int, most: int) -> Source:
-    with reading(path):
-        path.stat()
-        if path.is_dir():
-            return open_folder(path, every, most)
-        if path.suffix.lower() in ANIMATIONS and path.is_file():
-            return open_animation(path)
-        if path.suffix.lower() in MOVIES and path.is_file():
-            return open_movie(path, most)
-    raise UsageError(f"{path} is not a video; give a GIF, a folder of images or one of {', '.join(sorted(MOVIES))}")
+def _open(path: Path, most: int, as_released: bool) -> Source:
+    if path.is_dir():
+        files = frames_as_released(path) if as_released else frames_among(path, files_in(path))
+        if len(files) > most:
+            raise _too_long(path)
+        source = open_stills(path, files)
+    else:
+        source = open_file(path, most)
+    for file, (width, height) in source.sizes.items():
+        if width * height > MAX_PIXELS:
+            raise UsageError(f"{file} is {width}×{height}; a frame may have as many pixels as 4096×4096")
+    return source
 
 
 def _read(source: Source, every: int, room: int) -> Video:
     frames, times, preview = [], [], []  # type: ignore[var-annotated]
-    for image, time in _frames(source, every):
+    for image, time in source.frames(every):
         if len(frames) == room:
             raise _too_long(source.path)
-        image = _flatten(image)
         frames.append(_fit(image, SIDE))
         times.append(time)
         if len(preview) < PREVIEW_FRAMES:
@@ -100,17 +109,6 @@ def _read(source: Source, every: int, room: int) -> Video:
         fault = "is cut short or damaged" if len(frames) * every < source.whole() else "is too short"
         raise UsageError(f"{source.path} {fault}: it has {len(frames)} frames{kept}, and a clip needs {LENGTH}")
     return Video(source, every, np.stack(frames), np.array(times), np.stack(preview), image.size)
-
-
-def _frames(source: Source, every: int) -> Frames:
-    with reading(source.path):
-        yield from source.frames(every)
-
-
-def _flatten(image: Image.Image) -> Image.Image:
-    if image.mode == "RGBA":
-        image = Image.alpha_composite(Image.new("RGBA", image.size, GREY), image)
-    return image.convert("RGB")
 
 
 def _too_long(path: Path) -> UsageError:

@@ -2,9 +2,15 @@
 
 import numpy as np
 from jaxtyping import Float, Int
-from sklearn.metrics import mutual_info_score
+from scipy import stats
 
 SHUFFLES = 100
+
+
+def mutual_information(one: Int[np.ndarray, " S"], other: Int[np.ndarray, " S"]) -> float:
+    """In nats: H(one) + H(other) - H(one, other)."""
+    counts = stats.contingency.crosstab(one, other).count
+    return max(0.0, float(stats.entropy(counts.sum(0)) + stats.entropy(counts.sum(1)) - stats.entropy(counts.ravel())))
 
 
 def action_information(
@@ -28,11 +34,11 @@ def action_information(
     if not tracked.any():
         return {"agents_tracked": 0.0}
     rng = np.random.default_rng(0)
-    shuffled = [mutual_info_score(own_codes, rng.permutation(causes, axis=1)[tracked]) for _ in range(SHUFFLES)]
+    shuffled = [mutual_information(own_codes, rng.permutation(causes, axis=1)[tracked]) for _ in range(SHUFFLES)]
     return {
         "agents_tracked": float(tracked.mean()),
-        "action_information": mutual_info_score(own_codes, causes[tracked]),
+        "action_information": mutual_information(own_codes, causes[tracked]),
         "action_information_shuffled": float(np.mean(shuffled)),
         "action_information_shuffled_max": max(shuffled),
-        "action_entropy": mutual_info_score(causes[tracked], causes[tracked]),
+        "action_entropy": mutual_information(causes[tracked], causes[tracked]),
     }

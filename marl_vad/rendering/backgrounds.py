@@ -83,29 +83,33 @@ class Texture(Background):
 
 @dataclass(frozen=True, eq=False)
 class Photographs(Background):
-    """A window onto one of some square images, which turns back at their edges."""
+    """A window onto one of some square pictures or videos, which turns back at their edges. A video plays in a loop."""
 
-    words: UInt32[np.ndarray, "images side side"] | None = None
+    words: UInt32[np.ndarray, "frames side side"] | None = None
+    lengths: tuple[int, ...] = (1,)
+    """The frames of each, which lie end to end."""
     size: int = 64
     drift: float = 0.0
 
     __eq__, __hash__ = object.__eq__, object.__hash__  # by identity, not by the colour that it inherits
 
     def sample(self, key: PRNGKeyArray) -> Float[Array, " P"]:
-        """Which image, where the window starts, and how it moves."""
+        """Which one and, in that number's fraction, its first frame; where the window starts, and how it moves."""
         assert self.words is not None
         draws, room = jax.random.uniform(key, (4,)), self.words.shape[-1] - self.size
-        return jnp.array([draws[0] * len(self.words), *(room * draws[1:3]), *(self.drift * _direction(draws[3]))])
+        return jnp.array([draws[0] * len(self.lengths), *(room * draws[1:3]), *(self.drift * _direction(draws[3]))])
 
     def paint(self, backdrop: Backdrop, columns: ArrayLike, rows: ArrayLike, axes: int) -> Channels:
         assert self.words is not None
-        (image, left, top, right, down), time = _spread(backdrop, axes)
+        (choice, left, top, right, down), time = _spread(backdrop, axes)
         room = self.words.shape[-1] - self.size
 
         def corner(start: Array, speed: Array) -> Array:
             return jnp.round(room - jnp.abs((start + speed * time) % (2 * room) - room))
 
-        places = image, corner(top, down) + rows, corner(left, right) + columns
+        first, length = (jnp.array(x)[choice.astype(int)] for x in (np.cumsum((0, *self.lengths)), self.lengths))
+        frame = first + ((choice % 1 * length).astype(int) + time) % length
+        places = frame, corner(top, down) + rows, corner(left, right) + columns
         red, green, blue = unpack(jnp.asarray(self.words)[*(place.astype(int) for place in places)])
         return red, green, blue
 
@@ -113,9 +117,10 @@ class Photographs(Background):
 @functools.lru_cache(maxsize=2)
 def make_background(config: RenderConfig) -> Background:
     if config.images is not None:
+        pixels, lengths = read_photographs(config.images, config.size, config.images_digest)
         with jax.ensure_compile_time_eval():
-            words = pack(*jnp.unstack(read_photographs(config.images, config.size).astype("float32"), axis=-1))
-        return Photographs(words=jax.device_get(words), size=config.size, drift=config.drift)
+            words = np.stack([pack(*np.moveaxis(frame, -1, 0).astype(np.float32)) for frame in pixels])
+        return Photographs(words=words, lengths=lengths, size=config.size, drift=config.drift)
     return Texture(size=config.size, drift=config.drift) if config.background == TEXTURE else Background(config.colour)
 
 

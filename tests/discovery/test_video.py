@@ -1,5 +1,6 @@
 import struct
 from fractions import Fraction
+from pathlib import Path
 
 import av
 import numpy as np
@@ -7,9 +8,10 @@ import pytest
 from PIL import ExifTags, Image
 
 from marl_vad import UsageError
-from marl_vad.discovery.clips import read_clips
+from marl_vad.discovery.clips import digest, read_clips
 from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.foreground import foreground
+from marl_vad.discovery.order import frames_among
 from marl_vad.discovery.video import read_video, read_videos
 
 
@@ -22,6 +24,7 @@ def clip(count=20):
 
 
 def folder_of(path, pictures, name="frame{}.png"):
+    path.mkdir(exist_ok=True)
     for number, picture in enumerate(pictures):
         Image.fromarray(picture).save(path / name.format(number))
     return path
@@ -73,6 +76,9 @@ SAVED = {
     "grey": folder_of,
     "16 bits": lambda path, frames: folder_of(path, frames.astype(np.uint16) * 257, "{}.TIF"),
     "jpeg": lambda path, frames: folder_of(path, np.stack([frames] * 3, -1), "shot ({}).jpg"),
+    "jfif": lambda path, frames: folder_of(path, frames, "{}.jfif"),
+    "16-bit pgm": lambda path, frames: folder_of(path, frames.astype(np.uint16) * 257, "{}.pgm"),
+    "subfolder": lambda path, frames: folder_of(path / "img1", frames).parent,
     "alpha": lambda path, frames: folder_of(path, np.stack([0 * frames, np.uint8(255) * (frames == 0)], -1)),
     "mov with alpha": lambda path, frames: movie(path / "a.mov", cut_out(frames), "png", "rgba"),
     "webm with alpha": lambda path, frames: movie(path / "a.webm", cut_out(frames), "libvpx-vp9", "yuva420p"),
@@ -91,6 +97,74 @@ def test_a_clip_gives_the_same_foreground_however_it_is_saved(kind, tmp_path):
     expected = np.zeros((20, 64, 64), bool)
     expected[:, :32] = clip()[:, ::2, ::2] == 0
     assert ((foreground(video.frames, VideoConfig()).max(-1) > 128) == expected).all()
+
+
+IN_ORDER = {
+    "seconds": [str(n / 20) for n in range(40)],
+    "unrounded": [f"t={n * 0.1}s" for n in range(40)],
+    "whole seconds without a point": [f"frame_{n / 4:g}" for n in range(40)],
+    "commas": [str(n / 20).replace(".", ",") for n in range(40)],
+    "uneven": ["0.0", "0.04", "0.1", "0.13", "0.2", "1.0"],
+    "within one second": [f"cam2_{1700000000 + n / 40}" for n in range(40)],
+    "before an event": [f"t_{n / 4}" for n in range(-9, 9)],
+    "negative counters": [f"frame{n}" for n in range(-12, 12)],
+    "all negative": [str(n) for n in range(-20, 0)],
+    "a dash is no sign": [f"frame-{n}" for n in range(20)],
+    "a dot is no point": [f"frame.{n}" for n in range(20)],
+    "exponents": [f"{n * 2e-5:g}" for n in range(20)],
+    "second and frame": [f"{n // 12}.{n % 12}" for n in range(36)],
+    "two counters": [f"ep{n // 12}_step{n % 12}" for n in range(36)],
+    "labels": [f"step_{n}_{('up', 'left')[n % 2]}_{-n / 7:.2f}" for n in range(20)],
+    "clock": ["2024-01-31 9.59.59", "2024-01-31 10.00.00", "2024-02-01 8.05.00"],
+    "days of a month": [f"{n}-01-2024" for n in range(1, 20)],
+    "copies": ["shot", *(f"shot ({n})" for n in range(2, 20))],
+    "letters": ["aa", "AB", "ac"],
+    "continued in subfolders": [f"{'ba'[n // 10]}/{n}" for n in range(20)],
+}
+
+
+@pytest.mark.parametrize("kind", IN_ORDER)
+def test_frames_come_in_order_of_time(kind):
+    files = [Path(f"{name}.png") for name in IN_ORDER[kind]]
+    assert frames_among(Path(), sorted(files, reverse=True)) == files
+
+
+@pytest.mark.parametrize(
+    "names",
+    [
+        ["1.2", "1.11", "1.25", "2.3"],
+        ["900ms", "950ms", "1s"],
+        ["left_0", "left_1", "right_0", "right_1"],
+        ["a/0", "a/1", "b/0", "b/1"],
+        ["30-01-2024", "31-01-2024", "01-02-2024"],
+        ["30 Jan 2024", "31 Jan 2024", "01 Feb 2024"],
+        ["at 12.59.58 PM", "at 12.59.59 PM", "at 1.00.00 PM"],
+        ["08", "09", "0a", "10"],
+    ],
+)
+def test_names_that_can_be_read_in_two_orders_are_refused(names):
+    with pytest.raises(UsageError, match="can be read in two orders"):
+        frames_among(Path(), [Path(f"{name}.png") for name in names])
+
+
+def test_what_lies_beside_the_frames_is_named_and_is_no_frame(tmp_path):
+    preview, masks = gif(tmp_path, clip()), folder_of(tmp_path / "masks", clip(2))
+    video = read_video(folder_of(tmp_path, clip()))
+    assert lefts(video) == list(range(20))
+    assert video.left_out == [preview, masks / "frame0.png", masks / "frame1.png"]
+
+
+def test_a_stored_run_keeps_the_order_that_it_was_trained_on(tmp_path):
+    for number, frame in enumerate(clip()):
+        Image.fromarray(frame).save(tmp_path / f"{number / 20}.png")
+    config = VideoConfig(files=[str(tmp_path)], tracker="slots")
+    now = read_clips(config)
+    assert lefts(now[0].video) == list(range(20))
+    assert read_clips(config.model_copy(update={"digest": digest(now)})) is now
+    [stored] = read_clips(config.model_copy(update={"digest": "3081e5952fe073cc"}))  # as release 0.1.0 gave it
+    assert lefts(stored.video) == [0, 2, 4, 6, 8, 1, 10, 12, 14, 16, 18, 3, 5, 7, 9, 11, 13, 15, 17, 19]
+    with pytest.raises(UsageError, match="the video has changed"):
+        read_clips(config.model_copy(update={"digest": "0" * 16}))
 
 
 def test_a_texture_is_background_and_a_plain_background_keeps_what_never_moves():
@@ -228,7 +302,7 @@ def test_the_limits_are_checked_for_all_clips_before_any_is_decoded(tmp_path, mo
     (tmp_path / "large").mkdir()
     first, second = mp4(tmp_path, clip()), gif(tmp_path, clip())
     large = folder_of(tmp_path / "large", [*clip(), np.zeros((4000, 5000), bool)])
-    monkeypatch.setattr("marl_vad.discovery.video._frames", lambda *_: pytest.fail("a clip was decoded"))
+    monkeypatch.setattr("marl_vad.config.reading.source.Source.frames", lambda *_: pytest.fail("a clip was decoded"))
     with pytest.raises(UsageError, match="a.GIF takes the clips past"):
         read_videos([first, second], room=39)
     with pytest.raises(UsageError, match="frame20.png is 5000×4000"):

@@ -3,7 +3,6 @@
 import numpy as np
 from jaxtyping import Bool, Int
 from scipy.optimize import linear_sum_assignment
-from sklearn.metrics import adjusted_rand_score
 
 
 def foreground_ari(
@@ -13,6 +12,8 @@ def foreground_ari(
 
     It is taken over all of an episode's frames at once, as for SAVi, so a thing that changes slot costs.
     """
+    from sklearn.metrics import adjusted_rand_score  # so that `Discovered` opens a run without the extra
+
     inside = (truth >= 0) & real[..., None, None]
     scores = [adjusted_rand_score(truth[:, b][own], masks[:, b][own]) for b, own in enumerate(inside.swapaxes(0, 1))]
     return float(np.mean(scores))

@@ -10,10 +10,9 @@ from pathlib import Path
 import av
 from PIL import Image
 
+from marl_vad.config.reading.source import Frames, Source, reading
 from marl_vad.config.settings import UsageError
-from marl_vad.discovery.reading.source import Frames, Source, check_size
 
-MOVIES = {".mp4", ".m4v", ".mov", ".avi", ".mkv", ".webm"}
 ALPHA_DECODERS = {"vp8": "libvpx", "vp9": "libvpx-vp9"}
 """WebM keeps alpha beside the picture, where FFmpeg's own decoders don't look."""
 SLACK = 2
@@ -22,10 +21,10 @@ SLACK = 2
 
 def open_movie(path: Path, most: int) -> Source:
     """Counts packets, without decoding them, and stops once they are more than `most`."""
-    with av.open(path.resolve(), metadata_errors="ignore") as movie:
+    with _opened(path) as movie:
         if (stream := movie.streams.best("video")) is None:
             raise UsageError(f"{path} holds no video")
-        check_size(path, stream.width, stream.height)  # type: ignore[attr-defined]
+        sizes = {path: (stream.width, stream.height)}  # type: ignore[attr-defined]
         count, end = 0, 0.0
         for packet in movie.demux():  # the header's length covers the sound too
             count += packet.stream is stream and packet.size > 0 and not packet.is_discard
@@ -36,7 +35,14 @@ def open_movie(path: Path, most: int) -> Source:
         if movie.format.name == "avi":  # FFmpeg shortens a cut AVI's duration to fit
             length = float(stream.frames * (stream.time_base or 0))
         stated = round(count * length / end) if end else 0
-    return Source(path, count, functools.partial(_frames, path), lambda: stated if stated > count + SLACK else count)
+    whole = stated if stated > count + SLACK else count
+    return Source(path, count, functools.partial(_frames, path), lambda: whole, sizes)
+
+
+@contextlib.contextmanager
+def _opened(path: Path) -> Iterator[av.container.InputContainer]:
+    with reading(path, (av.FFmpegError,)), av.open(path.resolve(), metadata_errors="ignore") as movie:
+        yield movie
 
 
 def _frames(path: Path, every: int) -> Frames:
@@ -55,7 +61,7 @@ def _format(frame: av.VideoFrame) -> str:
 
 def _decoded(path: Path) -> Iterator[av.VideoFrame]:
     """Leaves out what is damaged, as a player does."""
-    with av.open(path.resolve(), metadata_errors="ignore") as movie:
+    with _opened(path) as movie:
         stream = movie.streams.best("video")
         assert isinstance(stream, av.VideoStream)
         decoder = stream.codec_context

@@ -1,0 +1,1 @@
+"""The one reader of pictures, animations and movies, as a viewer shows them. Imports no JAX."""

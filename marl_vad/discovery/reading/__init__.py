@@ -1,1 +1,0 @@
-"""Movies, animations and folders of images, as frames. Imports no JAX."""
