@@ -85,10 +85,10 @@ def places(clips: list[PreparedClip]) -> list[Float[np.ndarray, "F K 2"] | None]
 @functools.lru_cache(maxsize=2)
 def _read_clips(config: VideoConfig, as_released: bool) -> list[PreparedClip]:
     videos = read_videos([Path(file) for file in config.files], config.every, as_released=as_released)
-    return [_prepare(video, config) for video in videos]
+    return [_prepare(video, config, as_released) for video in videos]
 
 
-def _prepare(video: Video, config: VideoConfig) -> PreparedClip:
+def _prepare(video: Video, config: VideoConfig, as_released: bool) -> PreparedClip:
     path, longest = video.source.path, len(video.frames) // LENGTH
     if (config.stride or 1) > longest:
         raise UsageError(f"{path} has {len(video.frames)} frames, so --video.stride may be at most {longest}")
@@ -101,7 +101,7 @@ def _prepare(video: Video, config: VideoConfig) -> PreparedClip:
     if config.tracker == "slots":
         if (lit := foreground(video.frames, config)).any():
             return PreparedClip(video, lit)
-    elif not (things := find_things(video, sample, config)).tracks.empty:
+    elif not (things := find_things(video, sample, config, as_released)).tracks.empty:
         lit = foreground(video.frames, config, things.background.sized(video.frames[0]).picture)
         return PreparedClip(video, lit, things, config.stride or _choose_stride(things, longest))
     raise UsageError(f"nothing in {path} stands out from its background; does anything move? See --video.contrast")

@@ -37,11 +37,17 @@ def assert_follows(clip, scene, within=1.0):
     assert np.abs(true[:, None] - found).max((2, 3)).min(1).max() <= within
 
 
+def parking(start=16, radius=6, speed=7, stops=(12, 22, 32)):
+    return lambda t: [(start + speed * min(t, stop), 100 + 22 * n, radius, "green") for n, stop in enumerate(stops)]
+
+
 SCENES = {
     "side by side": lambda t: [(30 + 5 * t, y, 5, "red") for y in (116, 140)],
     "three pixels apart": lambda t: [(30 + 5 * t, y, 10, "red") for y in (116, 140)],
     "comes to rest": lambda t: [(40 + 8 * min(t, 15), 128, 10, "blue")],
     "starts late": lambda t: [(40 + 8 * max(0, t - 32), 128, 10, "blue"), (200, 20 + 5 * t, 10, "blue")],
+    "park in turn": parking(),
+    "park in turn, at three radii a frame": parking(radius=3, speed=9, stops=(8, 16, 24)),
     "creeps and rests": lambda t: [(40 + 2 * min(t, 12), 128, 10, "blue")],
     "touch at first": lambda t: [(118 - 2 * t, 128, 10, "red"), (138 + 2 * t, 128, 10, "red")],
     "meet and go back": lambda t: [(128 + side * (9 + 4 * abs(t - 20)), 128, 10, "red") for side in (-1, 1)],
@@ -85,6 +91,27 @@ def test_a_thing_that_looks_like_a_clump_of_others_is_one(leaves_at, tmp_path):
 def test_a_thing_that_rests_on_a_texture_leaves_no_ghost(tmp_path):
     scene = SCENES["comes to rest"]
     assert_follows(prepared(tmp_path, scene, ground=lambda t: TEXTURE.crop((0, 0, 256, 256))), scene)
+
+
+def test_things_that_park_on_a_ground_sharper_than_they_are_leave_no_ghost(tmp_path):
+    checks = Image.fromarray(np.uint8(60 + 120 * ((np.indices((256, 256)) // 4).sum(0) % 2)))
+    assert_follows(prepared(tmp_path, parking(), count=48, ground=lambda t: checks.convert("RGB")), parking(), within=2)
+
+
+@pytest.mark.parametrize("start", [35, 36])
+def test_a_thing_that_parks_almost_out_of_view_keeps_its_one_track(start, tmp_path):
+    scene = parking(start)
+
+    def in_view(t):  # the last parks 3 or 4 pixels past the edge, and shows from 253 or 254 on
+        return [(min(x, 254), y) for x, y, *_ in scene(t)]
+
+    assert_follows(prepared(tmp_path, scene, count=48), in_view, within=2)
+
+
+def test_a_stored_run_keeps_the_tracks_that_it_was_trained_on(tmp_path):
+    stored = {"digest": "fc6c4ca97cad7fcf"}  # as release 0.1.0 gave it, which lost these discs until they parked
+    clip = prepared(tmp_path, SCENES["park in turn, at three radii a frame"], stored)
+    assert clip.tracks.groupby("slot").frame.min().tolist() == [8, 16, 24]
 
 
 def test_a_head_and_its_body_are_one_thing_and_a_clock_is_none(tmp_path):

@@ -16,7 +16,7 @@ PATIENCE = 50
 """Frames for which a hidden thing is waited for."""
 
 
-def link(frames: Sequence[Sequence[Region]]) -> list[Track]:
+def link(frames: Sequence[Sequence[Region]], sudden_steps: bool = True) -> list[Track]:
     """A first pass runs backward. It shows how things move, and parts those that touch in the first frame.
 
     A region there may be a clump of yet more things. It is taken for one thing unless one of them comes away.
@@ -27,6 +27,7 @@ def link(frames: Sequence[Sequence[Region]]) -> list[Track]:
     if not (backward := _follow(frames[::-1], Motion(0.5, 2 * size), [])):
         return []
     motion, known = fit_motion(backward, size), [own for own in backward if own.last == end]
+    motion = motion if sudden_steps else motion._replace(speed=0.0)
     clumps = find_clumps(frames)
     clumps = [(region, parts) for region, parts in clumps if len(parts) > sum(_holds(region, own) for own in known)]
     while True:

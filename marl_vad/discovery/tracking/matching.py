@@ -16,6 +16,9 @@ RECOLOURED = 0.6
 """What a pixel of another colour counts for, so that a thing that changes colour keeps its track."""
 NEW = 3.0
 """What a new track pays more, so that a thing that comes out from behind another gets its old one back."""
+SUDDEN, FAST = 3.0, 3.0
+"""What a step pays more that owes nothing to the one before: a thing's first, or a sudden start, stop or turn.
+It is needed only where things move by more than the second of these in spreads, and elsewhere it swaps neighbours."""
 MARKED, MARK_NOISE = 3.0, 30.0
 """What a track pays more, at most, for a region whose marks suit another track better. It pays half if they are
 better by the second of these times their usual change from frame to frame."""
@@ -49,10 +52,17 @@ def match(
     leeway = np.maximum(0, np.array([region.extent for region in regions]) - [[track.look.extent] for track in tracks])
     distance = np.linalg.norm(expected[:, None] - [region.centre for region in regions], axis=-1)
     travel = np.maximum(0, distance - leeway) ** 2 / (2 * motion.spread**2 * waited) + np.log(waited)
+    if motion.speed > FAST * motion.spread:
+        places = np.array([track.seen[track.last].centre for track in tracks])
+        step = np.linalg.norm(places[:, None] - [region.centre for region in regions], axis=-1)
+        travel = np.minimum(travel, np.where(waited == 1, SUDDEN + (step / motion.speed) ** 2 / 2, np.inf))
     colours = np.array(left or [region.histogram for region in regions])
     area, room = own.sum(-1, keepdims=True), colours.sum(-1)
     same = np.minimum(own[:, None], colours.clip(0)).sum(-1)
-    shown = (same + RECOLOURED * (np.minimum(area, room) - same).clip(0)) / np.maximum(area, 0 if left else room)
+    # Where the picture's edge cuts the smaller of the two, what it lacks doesn't count.
+    cut = np.where(area < room, [[track.look.cut] for track in tracks], [region.cut for region in regions])
+    whole = area if left else np.where(cut, np.minimum(area, room), np.maximum(area, room))
+    shown = (same + RECOLOURED * (np.minimum(area, room) - same).clip(0)) / whole
     cost = travel + UNLIKE * (1 - shown) ** 2 + [[NEW * (track.alone < FEWEST_FRAMES)] for track in tracks]
     cost += MARKED * _misfit(tracks, regions, motion.flicker)
     cost = np.where(shown > LEAST_SHOWN, cost, UNSEEN).clip(max=UNSEEN)

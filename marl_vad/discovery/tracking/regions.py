@@ -34,6 +34,8 @@ class Region:
     """Between those pixels."""
     marks: UInt8[np.ndarray, "M M"] | None = None
     """It and its surroundings in grey, centred on it. Unlike a histogram, this tells a 1 from a 2."""
+    cut: bool = False
+    """Whether it touches the picture's edge, so that there may be more of it."""
 
     @property
     def area(self) -> int:
@@ -69,7 +71,7 @@ class Region:
         return grid.take(np.ravel_multi_index((asked[..., 0], asked[..., 1]), grid.shape, "clip"))
 
 
-def find_regions(picture: Picture, background: Background) -> list[Region]:
+def find_regions(picture: Picture, background: Background, mark_cuts: bool = True) -> list[Region]:
     labels = ndimage.label(background.standing_out(picture), np.ones((3, 3)))[0]
     _join_parts(labels)
     regions = []
@@ -79,7 +81,8 @@ def find_regions(picture: Picture, background: Background) -> list[Region]:
             kept, centre = ~((places - places[0]) % spacing).any(-1), places.mean(0)
             offsets = (places[kept] - centre).astype(np.float32)
             marks = _marks(picture, centre + 0.5, MARKS_SPAN * len(rows) ** 0.5)
-            regions.append(Region(centre + 0.5, offsets, picture[rows[kept], columns[kept]], spacing, marks))
+            cut = mark_cuts and bool(((places == 0) | (places + 1 == picture.shape[1::-1])).any())
+            regions.append(Region(centre + 0.5, offsets, picture[rows[kept], columns[kept]], spacing, marks, cut))
     return regions
 
 

@@ -37,21 +37,24 @@ class Things:
         return max(self.background.picture.shape[:2])
 
 
-def find_things(video: Video, sample: UInt8[np.ndarray, "S H W 3"], config: VideoConfig) -> Things:
-    """`sample` is a few of the frames, as large as things may need them."""
+def find_things(video: Video, sample: UInt8[np.ndarray, "S H W 3"], config: VideoConfig, as_released: bool) -> Things:
+    """`sample` is a few of the frames, as large as things may need them.
+
+    `as_released` gives the tracks that runs of formats 1 and 2 were trained on.
+    """
     if config.background == "still":
-        scenery = without_things(sample, config.contrast)
+        scenery = without_things(sample, config.contrast, by_colour=not as_released)
     else:
         scenery = np.full_like(sample[0], np.median(sample[:, ::4, ::4], (0, 1, 2)) * (config.background == "plain"))
     background, frames = Background(scenery, config.contrast), []
     for picture in video.at(config.side or _choose_side(sample, background)):
-        frames.append(find_regions(picture, background := background.sized(picture)))
+        frames.append(find_regions(picture, background := background.sized(picture), mark_cuts=not as_released))
         if len(frames[-1]) > MOST_THINGS:
             raise UsageError(
                 f"{video.source.path} has more than {MOST_THINGS} things in frame {(len(frames) - 1) * video.every}; "
                 "if they are noise, raise --video.contrast or lower --video.side"
             )
-    tracks = link(frames)
+    tracks = link(frames, sudden_steps=not as_released)
     if config.background == "still":  # what only changes where it stands, such as a clock's digits, is scenery
         tracks = [track for track in tracks if _travels(track, max(picture.shape[:2]))] or tracks
     table = pd.concat([_rows(*numbered) for numbered in enumerate(tracks)] or [pd.DataFrame()], ignore_index=True)

@@ -27,6 +27,8 @@ class Motion(NamedTuple):
     """By how many pixels that guess misses."""
     flicker: float = np.inf
     """How much a thing's marks change as it moves. Where things turn, it is so large that marks don't count."""
+    speed: float = 0.0
+    """A brisk step, in pixels. A thing that starts, stops or turns at once misses the guess by about this much."""
 
 
 @dataclass
@@ -51,7 +53,8 @@ class Track:
         self.seen[frame] = region
         if alone:
             self.alone += 1
-            self.histogram = self.histogram + ADAPTATION * (region.histogram - self.histogram)
+            rate = 1 if self.look.cut and region.area > self.look.area else ADAPTATION  # more of it comes into view
+            self.histogram = self.histogram + rate * (region.histogram - self.histogram)
             if abs(region.area / self.histogram.sum() - 1) < LEAST_SHOWN:
                 self.look = region
 
@@ -73,7 +76,10 @@ def fit_motion(tracks: list[Track], size: float) -> Motion:
     momentum = float(np.clip((areas @ (before * after)).sum() / ((areas @ before**2).sum() + 1e-6), 0, 1))
     moving = np.linalg.norm(after, axis=-1) > size / 10
     misses = np.linalg.norm(after - momentum * before, axis=-1)[moving]
-    spread = np.quantile(misses, 0.9, weights=areas[moving], method="inverted_cdf") if moving.any() else 0
+    spread, speed = (
+        np.quantile(lengths, 0.9, weights=areas[moving], method="inverted_cdf") if moving.any() else 0
+        for lengths in (misses, np.linalg.norm(after[moving], axis=-1))
+    )
     changes = [
         marks_difference(one.marks, other.marks)
         for track in tracks
@@ -81,7 +87,7 @@ def fit_motion(tracks: list[Track], size: float) -> Motion:
         if one.marks is not None and other.marks is not None and np.linalg.norm(one.centre - other.centre) > size / 10
     ]
     flicker = 1 + float(np.quantile(changes, 0.25)) if changes else np.inf
-    return Motion(momentum, max(size / 2, float(spread)), flicker)
+    return Motion(momentum, max(size / 2, float(spread)), flicker, float(speed))
 
 
 def marks_difference(
