@@ -16,7 +16,7 @@ from marl_vad.config.reading.opening import files_in, open_file
 from marl_vad.config.reading.source import reading
 from marl_vad.config.settings import UsageError
 
-MAX_FILES, MAX_PIXELS = 256, 2**26
+MAX_FILES, MAX_PIXELS = 256, 2**25
 """The pixels are those of all frames once they are scaled. They are compiled into the renderer."""
 SIDE_IN_FRAMES = 2
 """A picture is scaled to a square this many frames across, for a frame to drift over."""
@@ -59,7 +59,7 @@ def _read(path: Path, side: int) -> Reel:
     files = natsorted(itertools.islice(files_in(path), MAX_FILES + 1)) if path.is_dir() else [path]
     if not 0 < len(files) <= MAX_FILES:
         raise UsageError(f"render.images needs 1 to {MAX_FILES} files, and {path} holds {'more' if files else 'none'}")
-    most = MAX_PIXELS // side**2
+    most = max(MAX_FILES, MAX_PIXELS // side**2)
     too_long = UsageError(f"render.images may have {most:,} frames at this size, and {path} has more; cut it")
     sources = [open_file(file, most) for file in files]
     if sum(source.count for source in sources) > most:

@@ -1,7 +1,13 @@
 import numpy as np
 import pytest
 
-from marl_vad.evaluation.information import action_information
+from marl_vad.evaluation.information import action_information, mutual_information
+
+
+def test_mutual_information_of_a_small_table():
+    # Counts of 2, 1, 0 and 1 in 4, with margins of 3, 1 and 2, 2.
+    expected = np.log(4 / 3) / 2 + np.log(2 / 3) / 4 + np.log(2) / 4
+    assert mutual_information(np.array([0, 0, 0, 7]), np.array([1, 1, 2, 2])) == pytest.approx(expected)
 
 
 @pytest.mark.parametrize(("lag", "expected"), [(1, np.log(4)), (0, 0)])

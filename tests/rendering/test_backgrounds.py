@@ -153,7 +153,7 @@ REFUSED = {
     "can't read .*cut.png": lambda path: (path / "cut.png").write_bytes(b"\x89PNG"),
     "can't read .*cut.mp4": lambda path: (path / "cut.mp4").write_bytes(b"text"),
     "a.HEIC is not .* convert it": lambda path: (grey(0).save(path / "b.png"), (path / "a.HEIC").touch()),
-    "may have 4,096 frames": lambda path: animation(path / "a.gif", (0, 9), duration=[20, 20 * 4096]),
+    "may have 2,048 frames": lambda path: animation(path / "a.gif", (0, 9), duration=[20, 20 * 2048]),
 }
 
 
