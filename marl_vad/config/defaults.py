@@ -8,7 +8,7 @@ from marl_vad.config.files import read_toml
 from marl_vad.config.parts import ENCODERS
 from marl_vad.config.photographs import photographs_digest
 from marl_vad.config.run import RunConfig, agent_config, encoder_name, parts_of, run_model, task_config
-from marl_vad.config.settings import Table, UsageError, known_to, merge, validate
+from marl_vad.config.settings import Table, known_to, merge, validate
 from marl_vad.config.shipped import shipped
 from marl_vad.config.sources import blaming
 from marl_vad.encoders.interface import Encoder
@@ -55,7 +55,4 @@ def _pretrained(asked: Table) -> Table:
 def _images_digest(run: RunConfig) -> Table:
     if (render := run.render).images is None:
         return {}
-    digest = photographs_digest(render.images, render.size)
-    if render.images_digest not in (None, digest):
-        raise UsageError(f"the images in {render.images} have changed since these settings were stored")
-    return {"render": {"images_digest": digest}}
+    return {"render": {"images_digest": photographs_digest(render.images, render.size, render.images_digest)}}

@@ -22,7 +22,7 @@ class FrameConfig(Settings):
     background: str = "black"
     """A colour, such as white or #336699, or texture: smooth colours that are new each episode."""
     images: str | None = None
-    """An image, or a folder of them, to use as backgrounds instead: another part of one in each episode."""
+    """A picture, a video, or a folder of them, as backgrounds instead: another part of one in each episode."""
     images_digest: str | None = None
     """Of their pixels, so that a run never goes on with other ones."""
     drift: Annotated[float, Field(ge=0, le=16)] = 0.0
