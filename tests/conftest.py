@@ -56,6 +56,21 @@ def train():
 
 
 @pytest.fixture(scope="session")
+def trained():
+    """Train a run in memory. Returns its trainer, its first state and its last."""
+    from marl_vad.algorithms.assembly import make_algorithm
+
+    def run(config):
+        trainer = make_algorithm(config)
+        start = state = trainer.init(0)
+        for _ in range(config.num_updates):
+            state, _ = trainer.update(state)
+        return trainer, start, state
+
+    return run
+
+
+@pytest.fixture(scope="session")
 def store():
     """Write a finished run that never trained, whose return is a function of the share of its steps."""
     from marl_vad.config.schedule import evaluation_points

@@ -1,6 +1,9 @@
+"""What the guides print must run: today's, and those of the last release, which tests/fixtures/guides keeps."""
+
 import contextlib
 import re
 import shlex
+from pathlib import Path
 
 import imageio.v3 as iio
 import jax
@@ -18,6 +21,13 @@ def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
 
 
+def editions(guide):
+    """The pages of this guide whose code differs."""
+    pages = [Path(__file__).parents[1] / folder / f"{guide}.md" for folder in ("tests/fixtures/guides", "docs")]
+    by_code = {repr([blocks(page, language) for language in ("python", "sh", "toml")]): page for page in pages}
+    return pytest.mark.parametrize("page", by_code.values(), ids=lambda page: page.parent.name)
+
+
 def test_every_public_name_loads():
     assert all(getattr(marl_vad, name).__name__.endswith(name) for name in marl_vad.__all__)
 
@@ -28,10 +38,11 @@ def test_the_observers_example(root):
     assert script["say_unsure"] == pytest.approx(0.8669 / 1.8669, abs=1e-4)
 
 
-def test_add_lvad_to_your_algorithm(root):
-    marl_vad.World  # noqa: B018 - imports JaxMARL without losing pytest's streams
+@editions("add-lvad")
+def test_add_lvad_to_your_algorithm(page):
+    marl_vad.PixelWrapper  # noqa: B018 - imports JaxMARL without losing pytest's streams
     script = {"__name__": "__main__"}
-    exec("\n".join(blocks(root / "docs/add-lvad.md", "python")), script)
+    exec("\n".join(blocks(page, "python")), script)
     assert script["firsts"][:, 0].nonzero()[0].tolist() == [0, 26]  # the rollout crosses a reset
     assert script["history"][-1] < script["history"][0] - 0.5
     start = jax.jit(script["policy"].init)(script["key"], script["previous"], script["frames"], script["firsts"])
@@ -41,9 +52,8 @@ def test_add_lvad_to_your_algorithm(root):
     assert terms["trust"] < 0.1 and terms["action_error"] == pytest.approx(np.log(5), abs=1e-3)  # it knows no move yet
 
 
-def follow(root, tmp_path, guide):
+def follow(page, tmp_path):
     """Save a guide's file and type its command, outside the checkout. Returns the last arm's run."""
-    page = root / f"docs/{guide}.md"
     (source,), (line,) = blocks(page, "python"), blocks(page, "sh")
     name, words = re.search(r"Save this as `(.*?)`", page.read_text("utf-8"))[1], shlex.split(line)
     assert len(source.splitlines()) < 60
@@ -56,27 +66,31 @@ def follow(root, tmp_path, guide):
     return run
 
 
-def test_add_a_loss(root, tmp_path):
-    errors = pd.read_csv(follow(root, tmp_path, "add-a-loss") / "metrics.csv")["agent_0/aux_error"]
+@editions("add-a-loss")
+def test_add_a_loss(page, tmp_path):
+    errors = pd.read_csv(follow(page, tmp_path) / "metrics.csv")["agent_0/aux_error"]
     assert 0 < errors.iloc[-1] < errors.iloc[0]
-    (tmp_path / "sweep.toml").write_text(*blocks(root / "docs/add-a-loss.md", "toml"))
+    (tmp_path / "sweep.toml").write_text(*blocks(page, "toml"))
     runs = marl_vad.load_study(config=tmp_path / "sweep.toml").runs
     assert [make_loss(config).weight for config in runs[2::2]] == [0.1, 1.0, 10.0]
 
 
-def test_add_an_encoder(root, tmp_path):
-    run = marl_vad.TrainedRun(follow(root, tmp_path, "add-an-encoder"))
+@editions("add-an-encoder")
+def test_add_an_encoder(page, tmp_path):
+    run = marl_vad.TrainedRun(follow(page, tmp_path))
     assert run.params["encoder"]["network"]["Conv_0"]["kernel"].shape == (8, 8, 3, 32)
     assert np.abs(run.params["encoder"]["network"]["Conv_0"]["bias"]).max() > 0  # they start at 0
 
 
-def test_add_a_task(root, tmp_path):
-    curve = pd.read_csv(follow(root, tmp_path, "add-a-task") / "eval.csv")
+@editions("add-a-task")
+def test_add_a_task(page, tmp_path):
+    curve = pd.read_csv(follow(page, tmp_path) / "eval.csv")
     assert (curve.episode_length == 20).all() and (curve.return_agent_0 == curve.return_agent_1).all()
 
 
-def test_add_an_algorithm(root, tmp_path):
-    run = follow(root, tmp_path, "add-an-algorithm")
+@editions("add-an-algorithm")
+def test_add_an_algorithm(page, tmp_path):
+    run = follow(page, tmp_path)
     assert {"agent_0/entropy", "agent_0/aux_cells"} <= set(pd.read_csv(run / "metrics.csv"))
     write_gif(marl_vad.TrainedRun(run), tmp_path / "episode.gif")
     assert len(iio.imread(tmp_path / "episode.gif")) == 27

@@ -48,8 +48,8 @@ class PolicyConfig(Settings):
     """Width of the memory, and of the head's two hidden layers."""
     activation: Literal["relu", "tanh"] = "relu"
     """Their activation."""
-    past_actions: bool = True
-    """Give the agents under test their own last actions, whatever they observe."""
+    past_actions: bool = False
+    """Give the agents under test their own last actions, whatever they observe. The built-in tasks do."""
 
 
 class ReadoutConfig(Settings):

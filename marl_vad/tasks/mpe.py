@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
 from pydantic import Field
 
-from marl_vad.config.settings import UsageError
+from marl_vad.config.settings import Table, UsageError, merge
 from marl_vad.config.world import RenderConfig, TaskConfig
 from marl_vad.rendering.scene import Scene
 from marl_vad.tasks.camera import Camera
@@ -45,6 +45,9 @@ class MPE(Task):
     def options(self) -> dict[str, Any]:
         """JaxMARL's arguments."""
         return {"action_type": "Continuous" if self.continuous else "Discrete"}
+
+    def settings(self) -> Table:
+        return merge(super().settings(), {"policy": {"past_actions": True}})
 
     def at_least(self, agents: int) -> None:
         if self.num_agents < agents:

@@ -46,7 +46,8 @@ class CrampedRoom(JaxMARLTask):
 
     def settings(self) -> Table:
         ppo = {"learning_rate": 1e-3, "gamma": 0.99, "gae_lambda": 0.95, "entropy_weight": 0.01}
-        return merge(super().settings(), {"rollout_length": 50, "state_reader": "vector", "ppo": ppo})
+        reading = {"state_reader": "vector", "policy": {"past_actions": True}}
+        return merge(super().settings(), reading, {"rollout_length": 50, "ppo": ppo})
 
     def expert_action(self, key: PRNGKeyArray, state: GameState, agent: int) -> Array:
         return (self.cooks.serve, self.cooks.fill)[agent](state.game, agent)

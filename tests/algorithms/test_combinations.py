@@ -5,18 +5,19 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 from jax.sharding import Mesh
-from marl_vad.config.scenarios import SCENARIOS
 
 from marl_vad import UsageError
-from marl_vad.algorithms.assembly import make_algorithm
+from marl_vad.algorithms.assembly import check_run, make_algorithm
 from marl_vad.algorithms.execution import Execution
 from marl_vad.config.settings import nest
 
 CHOICES = {
-    "algorithm": ["ippo", "mappo", "vdn"],
+    "algorithm": ["ippo", "mappo", "vdn", "qmix"],
+    "policy.memory": ["gru", "none"],
     "arm": ["vad", "vad-self", "recon", "savi", "spr", "inverse", "vad+spr", "pixel"],
     "encoder.kind": ["light", "plain", "slots", "cnn", "keypoints"],
     "task": ["partners", "textured", None, None],
+    "pixel_agents": [None, None, (0, 2)],
     "rollout_length": [None, 5],
     "policy.own_actions": [False, True],
     "share_parameters": [False, True],
@@ -27,8 +28,11 @@ CHOICES = {
 def drawn(count):
     """Settings in which every choice appears about equally often."""
     rng = np.random.default_rng(0)
-    columns = [rng.permutation(np.resize(np.array(values, object), count)) for values in CHOICES.values()]
-    return [{k: v for k, v in zip(CHOICES, row, strict=True) if v} for row in zip(*columns, strict=True)]
+    columns = [rng.permutation(np.resize(np.arange(len(values)), count)) for values in CHOICES.values()]
+    chosen = (
+        [values[n] for values, n in zip(CHOICES.values(), row, strict=True)] for row in zip(*columns, strict=True)
+    )
+    return [{name: value for name, value in zip(CHOICES, row, strict=True) if value} for row in chosen]
 
 
 def assert_traces(config, execution=Execution()):  # noqa: B008
@@ -36,7 +40,7 @@ def assert_traces(config, execution=Execution()):  # noqa: B008
     state = jax.eval_shape(trainer.init, jnp.uint32(0))
     after, metrics = jax.eval_shape(trainer.update, state)
     assert jax.tree.map(lambda x: (x.shape, x.dtype), after) == jax.tree.map(lambda x: (x.shape, x.dtype), state)
-    assert any("aux_loss" in name for name in metrics) == bool(config.agent.losses or config.agent.imitates)
+    assert any("aux_loss" in name for name in metrics) == bool(config.agent.losses)
     return state
 
 
@@ -44,11 +48,13 @@ def assert_traces(config, execution=Execution()):  # noqa: B008
 def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
     kind, arm = settings["encoder.kind"], settings["arm"]
     refusal = "black background" if kind in ("light", "plain") and settings.get("task") == "textured" else None
-    if kind == "cnn" and (arm.startswith(("vad", "savi")) or "policy.own_actions" in settings):
+    if kind == "cnn" and (arm.startswith("vad") or "policy.own_actions" in settings):
         refusal = "needs slots"
+    if "task" in settings and "pixel_agents" in settings:
+        del settings["pixel_agents"]  # the others are scripted
     if refusal:
         with pytest.raises(UsageError, match=refusal):
-            smoke(**nest(settings))
+            check_run(smoke(**nest(settings)))
     else:
         assert_traces(smoke(**nest(settings)))
 
@@ -58,16 +64,16 @@ def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
     [
         *(("pixel", {"env": name}) for name in ("simple", "simple_tag", "simple_adversary")),
         ("pixel", {"env": "simple_world_comm", "pixel_agents": [0, 5]}),
-        ("pixel", {"encoder": {"cnn": "savi"}}),
+        ("pixel", {"encoder": {"kind": "light", "cnn": "savi"}}),
         ("recon", {"env": "overcooked"}),
         ("inverse", {"continuous": True, "precision": "bfloat16"}),
         ("vad", {"num_agents": 6}),
-        *(("state", {"env": name}) for name, scenario in SCENARIOS.items() if scenario.listeners is range),
+        *(("state", {"env": name}) for name in ("simple_crypto", "simple_reference", "simple_speaker_listener")),
     ],
 )
 def test_shapes_follow_the_scenario(smoke, arm, changes):
     config = smoke(arm, **changes)
-    assert len(assert_traces(config).learners) == config.agent_count
+    assert len(assert_traces(config).learners) == getattr(config, "num_agents", 2)
 
 
 @pytest.mark.parametrize(
@@ -80,11 +86,19 @@ def test_shapes_follow_the_scenario(smoke, arm, changes):
         ("curl", "decoys", "ippo"),
         ("drq-keypoints", "sparse", "mappo"),
         ("cnn", "lookalikes", "ippo"),
-        ("state-imitator", "overcooked", "vdn"),
+        ("state-imitator", "overcooked", "qmix"),
     ],
 )
 def test_the_suite_s_arms_go_with_its_tasks(smoke, arm, task, algorithm):
     assert_traces(smoke(arm, task=task, algorithm=algorithm))
+
+
+@pytest.mark.parametrize(
+    ("arm", "algorithm"), [("curl+drq", "ippo"), ("vad-mirror+spr", "qmix"), ("state-imitator", "mappo")]
+)
+def test_they_go_with_a_team_that_shares_weights_and_has_a_memory(smoke, arm, algorithm):
+    team = {"pixel_agents": [0, 1, 2], "share_parameters": True, "policy": {"memory": "gru"}, "rollout_length": 5}
+    assert "agent_1" not in assert_traces(smoke(arm, algorithm=algorithm, **team)).learners
 
 
 def test_the_broadcast_decoder_goes_on_two_devices(smoke):
@@ -104,15 +118,16 @@ def test_scripted_prey_gets_no_learner_and_is_in_the_frame(smoke):
     ("changes", "message"),
     [
         ({"env": "simple_world_comm", "num_agents": 3, "continuous": True}, "at least 4"),
-        ({"algorithm": "mappo", "policy": {"shared_trunk": True}}, "no effect with mappo"),
-        ({"algorithm": "vdn", "ppo": {"clip": 0.1}}, "no effect with vdn"),
+        ({"algorithm": "mappo", "policy": {"shared_trunk": True}}, "shared_trunk is no setting"),
+        ({"algorithm": "vdn", "ppo": {"clip": 0.1}}, "clip is no setting"),
         ({"algorithm": "vdn", "env": "simple_tag"}, "competitive"),
-        ({"encoder": {"kind": "cnn", "iterations": 2}}, "no effect with the cnn encoder"),
+        ({"num_envs": 7}, "multiple of ppo.minibatches"),
+        ({"encoder": {"kind": "cnn", "iterations": 2}}, "iterations is no setting"),
     ],
 )
 def test_what_cannot_take_effect_is_refused(smoke, changes, message):
     with pytest.raises(UsageError, match=message):
-        smoke("pixel", **changes)
+        check_run(smoke("pixel", **changes))
 
 
 @pytest.mark.parametrize("changes", [{"ppo": {"clip_value": True}}, {"policy": {"activation": "tanh"}}])

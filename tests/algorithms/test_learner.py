@@ -1,5 +1,6 @@
 import functools
 from dataclasses import replace
+from types import SimpleNamespace
 
 import flax.linen as nn
 import jax
@@ -10,8 +11,7 @@ import pytest
 from marl_vad import VAD, AuxiliaryLoss, as_images
 from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.descent import gradient, gradient_step
-from marl_vad.algorithms.experience import Episodes, Experience
-from marl_vad.algorithms.learner import agent_params
+from marl_vad.algorithms.experience import Experience
 from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss, ppo_targets
 from marl_vad.config.sources import load_class
 
@@ -28,8 +28,8 @@ def started(config):
 
 def ppo_gradient(learner, state, played):
     targets = ppo_targets(played, played.values, learner)
-    grads, _, terms = gradient(ppo_loss, learner, state, played, targets, KEY, 0.0)
-    return grads, terms, targets
+    grads, _, terms = gradient(ppo_loss, 1, {"": learner}, {"": state}, ({"": played}, targets), KEY, 0.0)
+    return grads[""], terms, targets
 
 
 def auxiliary_gradient(learner, state, played, progress=0.0):
@@ -38,8 +38,7 @@ def auxiliary_gradient(learner, state, played, progress=0.0):
 
 
 def clip_of(learner, state, played):
-    frames = jax.jit(learner.display, static_argnums=1)(played.records, 2)
-    return learner.clip(state.params, state.target_params, played, played.seen, frames, played)
+    return learner.clip(state.params, state.target_params, played, *learner.replay(state.params, played))
 
 
 def untouched(grads):
@@ -48,27 +47,27 @@ def untouched(grads):
 
 @pytest.fixture(scope="module")
 def vad(smoke):
-    return started(smoke("vad"))
+    return started(smoke("vad-light"))
 
 
 @pytest.mark.parametrize(
     ("arm", "changes"),
     [
-        ("vad", {}),
-        ("pixel", {"encoder": {"attention": "plain"}, "ppo": {"encoder_share": 1.0}, "episode_length": 10}),
+        ("vad-light", {}),
+        ("pixel", {"encoder": {"kind": "plain"}, "ppo": {"encoder_share": 1.0}, "episode_length": 10}),
         ("vad", {"task": "textured", "encoder": {"kind": "keypoints"}, "episode_length": 3, "rollout_length": 6}),
     ],
 )
 def test_every_parameter_gets_a_gradient_and_every_first_ratio_is_one(smoke, arm, changes):
     grads, terms, targets = ppo_gradient(*started(smoke(arm, **changes)))
-    assert set(grads) == {"policy", "encoder", *["loss"] * (arm == "vad")} and untouched(grads) == []
+    assert set(grads) == {"policy", "encoder", *["loss"] * (arm != "pixel")} and untouched(grads) == []
     assert abs(terms["approx_kl"]) < 1e-7
     assert terms["policy_loss"] == pytest.approx(-np.average(targets.advantages, weights=targets.weights), abs=1e-5)
 
 
 @pytest.mark.parametrize("arm", ["vad", "vad-self", "recon", "savi", "spr", "inverse"])
 def test_each_loss_reaches_the_encoder_and_nothing_else(arm, vad, smoke):
-    trainer = make_algorithm(smoke(arm))
+    trainer = make_algorithm(smoke(f"{arm}-light"))
     assert [learner.loss is None for learner in trainer.learners.values()] == [False, True, True]
     learner, state = trainer.learners["agent_0"], trainer.init(0).learners["agent_0"]
     jax.tree.map(np.testing.assert_array_equal, state.params["encoder"], vad[1].params["encoder"])
@@ -82,14 +81,10 @@ def test_each_loss_reaches_the_encoder_and_nothing_else(arm, vad, smoke):
 
 
 def test_a_sum_is_its_parts_added(vad, smoke):
-    trainer = make_algorithm(smoke("recon+spr"))
+    trainer = make_algorithm(smoke("recon+spr", encoder={"kind": "light"}))
     learner, state = trainer.learners["agent_0"], trainer.init(0).learners["agent_0"]
     total = jax.jit(learner.forward)(state.params, state, vad[2], KEY, 0.0)[1]
-    rivals = trainer.config.rivals
-    expected = (
-        rivals.recon_weight * total.terms["aux_recon_recon"]
-        + rivals.spr_weight * rivals.spr_steps * total.terms["aux_spr_cosine_distance"]
-    )
+    expected = total.terms["aux_recon_recon"] + 5 * total.terms["aux_spr_cosine_distance"]
     assert total.loss == pytest.approx(float(expected), rel=1e-5)
 
 
@@ -113,12 +108,12 @@ class Greedy(AuxiliaryLoss):
 def test_a_loss_is_given_what_it_asks_for_and_nothing_else(vad, smoke):
     asked = ("actions", "rewards", "policy", "encode", "encode_target", "others_actions", "batch")
     assert [getattr(clip_of(*vad), name) for name in asked] == [None] * 7
-    trainer = make_algorithm(config := smoke("pixel", agent={"loss": f"{__file__}:Greedy"}))
+    trainer = make_algorithm(config := smoke(f"{__file__}:Greedy", encoder={"kind": "light"}))
     learner, state, played = started(config)
     episodes, clip = trainer.play(trainer.init(0), jnp.arange(8)), clip_of(learner, state, played)
     assert trainer.facts == {"privileged": True}
     np.testing.assert_array_equal(clip.actions.argmax(-1), played.actions)
-    np.testing.assert_array_equal(clip.others_actions.argmax(-1)[..., 1], episodes.experience[2].actions[:, :4])
+    np.testing.assert_array_equal(clip.others_actions.argmax(-1)[..., 1], episodes.actions[2][:, :4])
     np.testing.assert_array_equal(clip.rewards[:-1], episodes.rewards[:, :4, 0])
     policy, values = jax.jit(lambda: clip.policy(clip.encode_target(clip.frames)))()
     np.testing.assert_allclose([policy.log_prob(played.actions), values], [played.log_probs, played.values], atol=1e-4)
@@ -131,17 +126,23 @@ def test_a_loss_is_given_what_it_asks_for_and_nothing_else(vad, smoke):
 
 
 def test_agents_that_share_parameters_keep_their_own_rows(smoke):
-    trainer = make_algorithm(smoke("state", share_parameters=True, state_reader="vector"))
-    tags = [jnp.broadcast_to(100.0 * agent + jnp.arange(8), (3, 8)) for agent in range(3)]
-    merged = trainer.experience(Episodes(tuple(Experience(*[tag] * 8) for tag in tags), None, None, None), "agent_0")
-    np.testing.assert_array_equal(jax.tree.leaves(merged), [np.concatenate(tags, 1)] * 8)
+    trainer = make_algorithm(smoke("blind", share_parameters=True, pixel_agents=[0, 1, 2]))
+    tags = jnp.broadcast_to(10.0 * jnp.arange(2)[:, None] + jnp.arange(3), (4, 2, 3))
+    episodes = SimpleNamespace(sides={"agent_0": Experience(*[tags] * 8)})
+    np.testing.assert_array_equal(
+        jax.tree.leaves(trainer.experience(episodes, "agent_0")), [[[0, 1, 2, 10, 11, 12]] * 4] * 8
+    )
+    assert trainer.side(episodes, 2).actions.tolist() == [[2, 12]] * 4
 
 
 def test_pieces_and_the_host_loop_give_the_whole_minibatchs_update(game):
     whole, state, played = started(game("Fuse", "state"))
     one, other = (
-        ppo_epochs(ppo_loss, learner, state, played, played.values, KEY, 0.0)[0].params
-        for learner in (whole, replace(whole, piece_size=1, loop_on_host=True))
+        epochs(ppo_loss, learner, state, played, played.values, KEY, 0.0)[0].params
+        for epochs, learner in (
+            (jax.jit(ppo_epochs, static_argnums=0), whole),
+            (ppo_epochs, replace(whole, piece_size=1)),
+        )
     )
     jax.tree.map(lambda a, b: np.testing.assert_allclose(a, b, atol=2e-4), one, other)
 
@@ -158,7 +159,7 @@ def test_the_rate_falls_to_zero_and_each_part_is_clipped_alone(vad):
 
 @pytest.fixture(scope="module")
 def knowing(smoke):
-    return started(smoke("vad-self", policy={"own_actions": True}, ppo={"encoder_share": 1.0}))
+    return started(smoke("vad-self-light", policy={"own_actions": True}, ppo={"encoder_share": 1.0}))
 
 
 def test_an_agent_that_knows_its_actions_replays_as_it_played(knowing):
@@ -166,8 +167,7 @@ def test_an_agent_that_knows_its_actions_replays_as_it_played(knowing):
     assert not played.seen.actions[0].any() and not played.seen.evidence[:2].any()
     np.testing.assert_array_equal(played.seen.actions[2:].argmax(-1)[..., 0], played.actions[:-2])
     np.testing.assert_array_equal(played.seen.actions[1:].argmax(-1)[..., 1], played.actions[:-1])
-    replay = jax.jit(functools.partial(learner.network.apply, method="replay"))
-    again = replay({"params": agent_params(state.params)}, learner.display(played.records, 2), played.memories, None)
+    again = jax.jit(lambda: learner.replay(state.params, played)[1].seen)()
     np.testing.assert_allclose(again.evidence, played.seen.evidence, atol=2e-3)
     grads, *_ = ppo_gradient(learner, state, played)
     assert set(grads) == {"policy", "encoder", "finder", "loss"} and untouched(grads) == []
@@ -176,14 +176,16 @@ def test_an_agent_that_knows_its_actions_replays_as_it_played(knowing):
 
 def test_with_no_share_of_the_elbo_the_encoder_gets_none_through_the_agents_guesses(knowing):
     learner, state, played = knowing
-    weights = learner.loss.config.model_copy(update={"elbo_share": 0.0, "recon_weight": 0.0, "self_weight": 0.0})
-    _, grads = auxiliary_gradient(replace(learner, loss=learner.loss.clone(config=weights)), state, played)
+    weights = learner.loss.config.model_copy(update={"elbo_share": 0.0, "recon_weight": 0.0})
+    _, grads = auxiliary_gradient(
+        replace(learner, loss=learner.loss.clone(config=weights, self_weight=0.0)), state, played
+    )
     assert len(untouched(grads["encoder"])) == len(jax.tree.leaves(grads["encoder"]))
     assert untouched(grads["finder"]) == []
 
 
 def test_a_clip_says_which_slots_idle(smoke):
-    shapes = jax.eval_shape(lambda: clip_of(*started(smoke("vad", encoder={"reach": 0.2}))).present)
+    shapes = jax.eval_shape(lambda: clip_of(*started(smoke("vad-light", encoder={"reach": 0.2}))).present)
     assert (shapes.shape, shapes.dtype) == ((27, 4, 7), bool)
 
 

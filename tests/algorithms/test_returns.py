@@ -1,9 +1,12 @@
+from types import SimpleNamespace
+
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marl_vad.algorithms.vdn import td_targets
 
-from marl_vad import estimate_advantages
+from marl_vad import VDN, estimate_advantages
+from marl_vad.agents.heads import QValues
+from marl_vad.algorithms.q_learning import Replay, Stored
 from marl_vad.algorithms.settings import PPOConfig
 
 RAW = {"reward_shift": 0, "reward_scale": 1}
@@ -42,6 +45,8 @@ def test_vdns_targets_by_hand(over, expected):
     """
     online = columns([[0, 0], [5, 1], [1, 5.0]], [[0, 0], [1, 5], [5, 1.0]])
     target = columns([[3, 3], [4, 90], [90, 10.0]], [[3, 3], [90, 5], [30, 90.0]])
-    flags = columns([1.0, 2], [False, False, True], [False, False, over])
-    targets = td_targets(online, target, *flags, PPOConfig(gamma=0.5, gae_lambda=0.5, **RAW))
+    rewards, *flags = columns([1.0, 2], [False, False, True], [False, False, over])
+    replay = Replay(SimpleNamespace(team=[SimpleNamespace(name="both")]), VDN.mix, 1, 1, 1, 0.5, 1)
+    outputs = ({"both": QValues(jnp.stack(own, 2), None)} for own in (online, target))
+    targets = replay.targets(*outputs, Stored(None, None, None, rewards[..., None], None, *flags), PPOConfig(gamma=0.5))
     np.testing.assert_allclose(targets[:, 0], expected)

@@ -8,7 +8,7 @@ from jax.sharding import Mesh
 from marl_vad import Clip, load_study
 from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.algorithms.execution import Execution
-from marl_vad.algorithms.stepper import FusedStepper, HostStepper
+from marl_vad.algorithms.stepper import Stepper
 
 
 def assert_close(one, other):
@@ -18,8 +18,8 @@ def assert_close(one, other):
 @pytest.fixture(scope="module")
 def reference(smoke):
     """Two updates of two seeds of vad, in two pieces each, on the CPU path."""
-    config = smoke("vad", piece_size=4)
-    stepper = HostStepper(make_algorithm(config))
+    config = smoke("vad-light", piece_size=4)
+    stepper = Stepper(make_algorithm(config))
     starts = [stepper.algorithm.init(seed) for seed in (0, 1)]
     states, metrics = stepper.advance(starts, 2)
     return config, starts, metrics, stepper.evaluate(states)
@@ -27,18 +27,18 @@ def reference(smoke):
 
 def test_the_gpu_path_gives_the_cpu_paths_numbers_from_one_compilation(reference):
     config, starts, metrics, scores = reference
-    stepper = FusedStepper(make_algorithm(config, Execution(fused=True)))
+    stepper = Stepper(make_algorithm(config, Execution(fused=True)), fused=True)
     states, fused = stepper.advance(starts, 2)
     assert_close((fused, stepper.evaluate(states)), (metrics, scores))
     assert not np.allclose(fused[0]["return_mean"], fused[1]["return_mean"])
     stepper.advance(states, 1)
-    assert stepper._advance._cache_size() == 1
+    assert stepper._update._cache_size() == 1
 
 
-@pytest.mark.parametrize("algorithm", ["mappo", "vdn"])
+@pytest.mark.parametrize("algorithm", ["mappo", "qmix"])
 def test_so_it_does_for_the_other_algorithms(game, algorithm):
     config = game("Fuse", "state", algorithm=algorithm, ppo={"gamma": 0.5}, total_steps=6400)
-    host, fused = HostStepper(make_algorithm(config)), FusedStepper(make_algorithm(config, Execution(fused=True)))
+    host, fused = Stepper(make_algorithm(config)), Stepper(make_algorithm(config, Execution(fused=True)), fused=True)
     assert_close(*(stepper.advance([host.algorithm.init(0)], 3)[1] for stepper in (host, fused)))
 
 
@@ -46,7 +46,7 @@ def test_so_it_does_for_the_other_algorithms(game, algorithm):
 def test_two_devices_give_one_devices_numbers(reference):
     config, starts, metrics, scores = reference
     trainer = make_algorithm(config, Execution(mesh=Mesh(np.array(jax.devices()), ("episodes",))))
-    stepper = HostStepper(trainer)
+    stepper = Stepper(trainer)
     states, spread = stepper.advance(starts[:1], 2)
     assert_close((spread[0], stepper.evaluate(states)[0]), (metrics[0], scores[0]))
     assert trainer.evaluate(states[0])["return_mean"].sharding.num_devices == 2
@@ -54,15 +54,15 @@ def test_two_devices_give_one_devices_numbers(reference):
 
 def test_the_piece_size_changes_no_result(reference):
     config, starts, metrics, _ = reference
-    stepper = HostStepper(make_algorithm(config.model_copy(update={"piece_size": 1})))
+    stepper = Stepper(make_algorithm(config.model_copy(update={"piece_size": 1})))
     assert_close(stepper.advance(starts[:1], 2)[1][0], metrics[0])
 
 
 def test_a_sweep_of_weights_and_rates_compiles_once_and_each_takes_effect(reference, smoke, caplog):
     _, starts, metrics, _ = reference
-    config = smoke("vad", piece_size=4, vad={"elbo_weight": 7.0}, ppo={"learning_rate": 1e-4})
+    config = smoke("vad-light", piece_size=4, vad={"elbo_weight": 7.0}, ppo={"learning_rate": 1e-4})
     with jax.log_compiles():
-        _, (other,) = HostStepper(make_algorithm(config)).advance(starts[:1], 2)
+        _, (other,) = Stepper(make_algorithm(config)).advance(starts[:1], 2)
         jax.jit(lambda x: x + 1)(0)
     assert [line.split()[1] for line in caplog.messages if line.startswith("Compiling")] == ["jit(<lambda>)"]
     assert other["agent_1/approx_kl"][0] < 0.1 * metrics[0]["agent_1/approx_kl"][0]
@@ -95,7 +95,7 @@ def test_the_thesis_build_updates_and_its_loss_falls_on_a_fixed_batch():
     assert np.isfinite(list(metrics.values())).all()
 
     learner, key = trainer.learners["agent_0"], jax.random.key(0)
-    frames = learner.display(trainer.play(state, jnp.arange(1)).experience[0].records, 2)
+    frames = learner.display(trainer.side(trainer.play(state, jnp.arange(1)), 0).records, 2)
     params = {part: state.learners["agent_0"].params[part] for part in ("encoder", "loss")}
 
     @jax.jit

@@ -32,7 +32,7 @@ def test_a_sweep_multiplies_the_arms_that_have_the_setting(tmp_path):
         ("sweep.ppo.gamma = [0.5, 2]", "ppo.gamma = 2"),
         ('arms = ["pixel"]\nsweep.vad.elbo_weight = [1]', "no arm of this study uses"),
         ('arms = ["vad+vad"]', "different names"),
-        ('arms = ["vad+recn"]', "'recn' is not"),
+        ('arms = ["vad+recn"]', "unknown loss 'recn'"),
     ],
 )
 def test_mistakes_are_named(tmp_path, text, cause):
@@ -69,9 +69,9 @@ def test_an_arm_s_file_lies_in_the_working_folder_or_else_beside_the_study(tmp_p
         assert study_of(study, line).runs[0].agent.losses == [f"{folder}/ok.py:Ok"]
 
 
-@pytest.mark.parametrize("name", ["Reward", "CURL", "Expert", "CNN"])
-def test_a_loss_keeps_a_name_that_a_later_built_in_arm_took(tmp_path, name):
+@pytest.mark.parametrize("name", ["Reward", "CURL", "VAD", "CNN"])
+def test_a_loss_keeps_a_name_that_a_built_in_arm_has(tmp_path, name):
     (tmp_path / "mine.py").write_text(f"from marl_vad import Reconstruction as {name}")
     for text in (f'arms = ["mine.py:{name}"]', f'arms = ["{name}"]\ndefine.{name}.agent.loss = "mine.py:{name}"'):
         run = study_of(tmp_path, text).runs[0]
-        assert (run.arm, run.agent.loss, run.encoder.kind) == (name.lower(), f"{tmp_path}/mine.py:{name}", None)
+        assert (run.arm, run.agent.loss, run.encoder.kind) == (name.lower(), f"{tmp_path}/mine.py:{name}", "tracker")

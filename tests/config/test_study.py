@@ -3,6 +3,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from marl_vad import UsageError, load_study
+from marl_vad.algorithms.assembly import check_run
 from marl_vad.config.schedule import checkpoint_points, evaluation_points
 from marl_vad.config.study import PRESETS
 from marl_vad.storage.folder import RunFolder
@@ -18,10 +19,6 @@ def study_of(tmp_path, text, **settings):
 @pytest.mark.parametrize("preset", PRESETS)
 def test_only_the_jaxmarl_preset_shares_parameters(preset):
     assert {config.share_parameters for config in load_study(preset).runs} == {preset == "jaxmarl"}
-
-
-def test_every_study_file_loads(root):
-    assert all(load_study(config=path).runs for path in (root / "experiments").glob("*.toml"))
 
 
 def test_flags_override_the_file_which_overrides_the_preset(tmp_path):
@@ -63,26 +60,26 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ('[agent]\nloss = "vad"', "needs arm"),
         ('arm = "../up"\n[agent]\nloss = "vad"', "letters, digits"),
         ('arms = ["a"]\n[define.a]\nlike = "b"\n[define.b]\nlike = "a"', "like itself"),
-        ('arms = ["a"]\n[define.a]\nlike = "blind"\nagent.loss = "vad"', "observes pixels"),
+        ('arms = ["a"]\n[define.a]\nlike = "blind"\nagent.loss = "vad"', "observes nothing"),
         ('arms = ["a"]\n[define.a]\nseeds = [1]', "can't set seeds"),
         ('env = "simple_crypto"', "frames can't serve"),
-        ('env = "simple_facmac"', "--continuous"),
+        ('env = "simple_facmac"\ncontinuous = false', "continuous actions only"),
         ('env = "simple"\nnum_agents = 2', "must be 1"),
         ("pixel_agents = [3]", "below num_agents"),
         ("num_agents = 6\n[encoder]\nnum_slots = 7", "at least 12"),
-        ('arm = "vad-self"\ncontinuous = true', "discrete moves"),
-        ('arm = "vad-self"\nvad.num_actions = 4', "num_actions = 5"),
+        ('arm = "vad-self"\ncontinuous = true', "discrete actions"),
+        ('arm = "vad-self"\nvad.num_actions = 4', "A = 4"),
         ("continuous = true\npolicy.own_actions = true", "discrete actions"),
-        ("encoder.slot_width = 2\ndecoder.tied_colour = true", "at least 3"),
+        ("encoder.slot_width = 2", "greater than or equal to 3"),
         ("seed_counts.vda = 2", "unknown arm 'vda'"),
         ("", "no settings"),
-        ('algorithm = "qmix"', "choose from ippo, mappo, vdn"),
+        ('algorithm = "coma"', "choose from ippo, mappo, vdn, qmix"),
     ],
     ids=lambda value: str(value)[:30],
 )
 def test_a_mistake_gets_one_line_that_names_it(tmp_path, text, cause):
     with pytest.raises(UsageError, match=cause) as error:
-        study_of(tmp_path, text)
+        check_run(study_of(tmp_path, text).runs[-1])
     assert "\n" not in str(error.value)
 
 
@@ -114,7 +111,7 @@ def test_a_sweep_is_one_file(tmp_path):
 
 
 @pytest.mark.parametrize("preset", PRESETS)
-@pytest.mark.parametrize("arm", ["blind", "mine=losses/mine.py:Mine"])
+@pytest.mark.parametrize("arm", ["blind", "mine=marl_vad:VAD"])
 def test_a_runs_config_repeats_it(tmp_path, preset, arm):
     config = load_study(preset, settings={"arms": [arm], "seeds": [7], "num_agents": 4}).runs[0]
     RunFolder(tmp_path).write_config(config)

@@ -4,13 +4,13 @@ import numpy as np
 import optax
 import pytest
 
-from marl_vad import Clip, DecoderConfig, EncoderConfig, Reconstruction, Scene, SlotEncoder, as_images
+from marl_vad import Clip, DecoderConfig, EncoderConfig, Reconstruction, Scene, SlotEncoder, Tracker, as_images
 from marl_vad.evaluation.slot_tracking import tracking
 from marl_vad.rendering.backgrounds import Background, Texture
 from marl_vad.rendering.render import render, render_grid
 
 KEY, SIZE, ORDER = jax.random.key(0), 32, [2, 0, 1]
-ENCODER = SlotEncoder(EncoderConfig(kind="slots", num_slots=4, num_patches=16))
+ENCODER = Tracker(num_slots=4, num_patches=16)
 COLOURS = np.array([[1, 0.15, 0.15], [0.1, 1, 0.2], [0.1, 0.3, 1]], np.float32)
 
 
@@ -43,7 +43,7 @@ def test_only_learned_weights_depend_on_the_background_and_the_colours():
     ("size", "background", "colours"), [(SIZE, Background((1, 1, 1)), COLOURS[:, ORDER]), (64, Texture(), COLOURS)]
 )
 def test_the_cells_term_teaches_random_weights_to_find_things(size, background, colours):
-    encoder = SlotEncoder(EncoderConfig(kind="slots", num_slots=4, num_patches=size // 2))
+    encoder = Tracker(num_slots=4, num_patches=size // 2)
     loss, optimiser = Reconstruction(decoder_config=DecoderConfig(kind="cells")), optax.adam(1e-2)
 
     def clip(params, key):

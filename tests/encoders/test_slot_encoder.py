@@ -67,7 +67,7 @@ def test_a_light_slot_tracks_a_disc_before_any_training():
 
 
 def test_plain_attention_is_the_textbook_s_with_keys_and_values_for_every_token():
-    rng, attention = np.random.default_rng(0), PlainAttention(EncoderConfig(attention="plain", slot_width=4))
+    rng, attention = np.random.default_rng(0), PlainAttention(3, 4)
     slots, hidden, weight = rng.normal(size=(3, 8)), rng.normal(size=(9, 5)), rng.random(5)
     tokens = Tokens(jnp.asarray(hidden), jnp.zeros((2, 5)), jnp.asarray(weight))
     (after, shares), variables = attention.init_with_output(jax.random.key(0), slots, tokens, method="attend")

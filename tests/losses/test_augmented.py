@@ -4,7 +4,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad import Clip, Contrastive, Representation, RivalsConfig, ShiftInvariance
+from marl_vad import Clip, Contrastive, Representation, ShiftInvariance
 from marl_vad.losses.augmented import shifted
 from marl_vad.rendering.frames import PatchGrid, as_images
 
@@ -43,7 +43,7 @@ def test_drq_pulls_the_shifted_outputs_toward_the_true_ones_and_not_back():
 
         given = {"representation": Representation(true), "encode": lambda _: Representation(altered), "policy": policy}
         clip = Clip(SLOTS, jnp.zeros((2, 1, 8, 8, 3)), **given)
-        return ShiftInvariance(RivalsConfig(drq_weight=1)).apply({}, clip, KEY)[0]
+        return ShiftInvariance(weight=1).apply({}, clip, KEY)[0]
 
     value, (to_true, to_altered) = jax.value_and_grad(loss, (0, 1))(0.5, 0.25)
     assert value == pytest.approx(0.5 * np.log(2) + 0.5 * np.log(2 / 3) + 0.5 * 0.25**2)

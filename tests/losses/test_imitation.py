@@ -6,9 +6,9 @@ import optax
 import pytest
 from scipy import stats
 
-from marl_vad import Clip, CloningFromObservation, ImitationConfig, MirrorConfig, MirrorVAD
+from marl_vad import Clip, CloningFromObservation, MirrorConfig, MirrorVAD
 from marl_vad.algorithms.assembly import make_algorithm
-from marl_vad.losses.imitation import copying_weight, recent_actions
+from marl_vad.losses.imitation import cross_entropy, fading
 from marl_vad.losses.mirror import MotionModel
 from marl_vad.losses.teachers import action_information, choose_teachers, over_episode, own_slot, when_chosen
 
@@ -18,13 +18,12 @@ ME, OTHER, LANDMARK, ROCK, DRIFTER = range(5)
 
 
 def test_the_weight_falls_to_nothing_halfway():
-    weights = [copying_weight(ImitationConfig(), progress) for progress in (0, 0.25, 0.5, 1)]
+    weights = [fading(0.3, 0.5, progress) for progress in (0, 0.25, 0.5, 1)]
     assert weights == pytest.approx([0.3, 0.15, 0, 0])
 
 
-def test_recent_actions_are_oldest_first_and_stop_at_a_reset():
-    recent = recent_actions(jnp.arange(1.0, 6).reshape(5, 1, 1, 1), jnp.arange(5)[:, None] == 3, 2)
-    assert recent.reshape(5, 2).tolist() == [[0, 0], [0, 1], [1, 2], [0, 0], [0, 4]]
+def test_an_action_that_is_ruled_out_is_not_copied():
+    assert cross_entropy(jnp.array([0.25, 0.25, 0.5]), jnp.array([-1.0, -3.0, -1e9])) == 1
 
 
 @pytest.mark.parametrize(("reset", "sums"), [(None, [6, 10.5, 17.25]), (2, [2, 2.5, 16])])
@@ -149,9 +148,10 @@ def test_copying_ends_on_time_and_needs_a_policy():
 
 def test_the_imitator_watches_from_each_partner_s_place_and_acts_as_state_does(smoke):
     imitator, plain = (make_algorithm(smoke(arm, task="partners")) for arm in ("state-imitator", "state"))
-    state = imitator.task.reset(KEY)
-    record = imitator.team[0].record(state)
-    things, me = record.others
-    np.testing.assert_allclose((things * me[..., None]).sum(1)[:, :2], state.p_pos[1:3] / 1.4, rtol=1e-6)
-    jax.tree.map(np.testing.assert_array_equal, record.own, plain.team[0].record(state))
+    episodes = imitator.play(imitator.init(0), jnp.arange(8))
+    own = imitator.side(episodes, 0)
+    places = (own.others_views.slots * own.others_views.me[..., None]).sum(-2)[..., :2]
+    np.testing.assert_allclose(places, episodes.states.p_pos[:, :, 1:3] / 1.4, atol=1e-6)
+    np.testing.assert_array_equal(own.others_views.actions[1:, :, 0, -1].argmax(-1), episodes.actions[1][:-1])
+    assert imitator.team == plain.team
     assert (imitator.facts.get("privileged"), plain.facts.get("privileged")) == (True, None)

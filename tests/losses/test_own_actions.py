@@ -28,9 +28,11 @@ def test_the_self_term_forgets_at_a_reset():
 
 
 def test_self_vad_is_vad_plus_the_self_term():
-    config = VADConfig(num_actions=2, self_weight=3)
+    config = VADConfig(num_actions=2)
     params = jax.jit(SelfVAD(config).init)(KEY, CLIP, KEY)
-    (loss, terms), (plain, _) = (jax.jit(kind(config).apply)(params, CLIP, KEY) for kind in (SelfVAD, VAD))
+    (loss, terms), (plain, _) = (
+        jax.jit(own.apply)(params, CLIP, KEY) for own in (SelfVAD(config, self_weight=3), VAD(config))
+    )
     assert loss == pytest.approx(float(plain + 3 * terms["action_error"]), rel=1e-5) and terms["action_error"] > 0.1
 
 

@@ -2,7 +2,6 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marl_vad.config.losses import RivalsConfig
 
 from marl_vad import Clip
 from marl_vad.losses.rivals import InverseDynamics, NextFrame, Reconstruction, RewardPrediction, SelfPredictive
@@ -42,7 +41,7 @@ def test_only_actions_that_show_in_the_frames_are_used(loss):
 
 def test_spr_sums_cosine_distances_to_the_targets_over_its_horizon():
     loss, clip = (
-        SelfPredictive(RivalsConfig(spr_steps=2, spr_weight=1)),
+        SelfPredictive(steps=2),
         CLIP.replace(targets=jnp.ones((6, 1, 3, 32))),
     )
     params = jax.tree.map(jnp.zeros_like, jax.eval_shape(loss.init, KEY, clip, KEY))

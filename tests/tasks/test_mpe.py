@@ -2,18 +2,24 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pytest
-from marl_vad.config.scenarios import SCENARIOS
 
-from marl_vad import PixelWrapper, World, WorldConfig
+from marl_vad import PixelWrapper
+from marl_vad.config.parts import TASKS
+from marl_vad.config.run import task_config
+from marl_vad.tasks.interface import make_task
 from marl_vad.tasks.mpe import jaxmarl
 
 KEY = jax.random.key(0)
 SPOTS = [[-0.8, 0.0], [0.0, 0.5], [0.7, -0.3]]
 
 
+def made(name, **settings):
+    return make_task(task_config({"task": name} | settings))
+
+
 @pytest.fixture(scope="module")
 def world():
-    return World(WorldConfig())
+    return made("simple_spread")
 
 
 def placed(world, positions):
@@ -44,7 +50,7 @@ def test_an_action_moves_the_pixels_one_step_late(world):
     first, _ = step(world, start, 2, 0, 0)
     second, _ = step(world, first, 0, 0, 0)
     frames = [world.camera(0).frame(state) for state in (start, first, second)]
-    assert [not np.array_equal(a, b) for a, b in zip(frames, frames[1:], strict=False)].index(True) == World.action_lag
+    assert [not np.array_equal(a, b) for a, b in zip(frames, frames[1:], strict=False)].index(True) == world.action_lag
     np.testing.assert_allclose(second.p_pos[0], [-0.75, 0.0], atol=1e-6)
 
 
@@ -64,14 +70,14 @@ def test_the_view_stays_put_when_an_agent_walks_out(world):
 
 @pytest.mark.parametrize("name", ["simple_adversary", "simple_push"])
 def test_the_goal_is_drawn_only_for_those_who_know_it(name):
-    world = World(WorldConfig(env=name))
+    world = made(name)
     one, other = (world.reset(KEY).replace(goal=jnp.array(goal)) for goal in (0, 1))
     np.testing.assert_array_equal(world.camera(0).frame(one), world.camera(0).frame(other))
     assert not np.array_equal(world.camera(1).frame(one), world.camera(1).frame(other))
 
 
 def test_a_forest_hides_an_agent_from_all_but_the_leader():
-    world = World(WorldConfig(env="simple_world_comm"))
+    world = made("simple_world_comm")
     others = [[-0.9, 0.9], [-0.5, 0.9], [0.0, 0.9], [0.5, 0.9], [0.9, 0.9]]
     landmarks = [[-0.9, 0.0], [0.9, 0.1], [0.9, -0.2], [0.0, -0.5], [0.7, -0.9]]
     one, other = (placed(world, [*others, [x, -0.5], *landmarks]) for x in (-0.1, 0.1))
@@ -79,13 +85,15 @@ def test_a_forest_hides_an_agent_from_all_but_the_leader():
     assert not np.array_equal(world.camera(0).frame(one), world.camera(0).frame(other))
 
 
-@pytest.mark.parametrize("name", SCENARIOS)
-def test_the_table_of_scenarios_matches_jaxmarl(name):
-    scenario = SCENARIOS[name]
-    for count in [scenario.num_agents] + [scenario.num_agents + 1] * bool(scenario.resize):
-        world = World(WorldConfig(env=name, num_agents=count, continuous=scenario.only_continuous))
-        assert world.num_agents == count
-        assert 0 <= scenario.num_entities(count) - world.env.num_entities <= 1
+@pytest.mark.parametrize("name", [name for name in TASKS.names if name.startswith("simple")])
+def test_a_scenario_has_jaxmarl_s_own_number_of_agents_and_grows_or_says_that_it_cannot(name):
+    world = made(name)
+    assert world.num_agents == len(jaxmarl.make(world.jaxmarl_id).agents)
+    if name.removeprefix("simple_") in ("spread", "tag", "adversary", "push", "world_comm", "facmac"):
+        assert len(made(name, num_agents=world.num_agents + 1).env.agents) == world.num_agents + 1
+    else:
+        with pytest.raises(ValueError, match=f"num_agents must be {world.num_agents}"):
+            made(name, num_agents=world.num_agents + 1)
 
 
 def test_the_wrapper_changes_only_the_chosen_observations():

@@ -5,7 +5,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad import WorldConfig, load_study
+from marl_vad import load_study
+from marl_vad.config.run import task_config
 from marl_vad.rendering.scene import RED
 from marl_vad.tasks.cooks import STAY
 from marl_vad.tasks.interface import make_task
@@ -15,7 +16,7 @@ LANDMARKS = jnp.array([[0.0, 0], [1, 0], [0, -1]])
 
 
 def task_of(name):
-    return make_task(load_study(settings={"task": name, "arms": ["pixel"]}).runs[0].part(WorldConfig))
+    return make_task(task_config(load_study(settings={"task": name, "arms": ["pixel"]}).runs[0].model_dump()))
 
 
 def at_rest(task, agents):

@@ -14,6 +14,8 @@ class Mine(marl_vad.AuxiliaryLoss):
         return {}
 
 def plain_function(): ...
+
+class Plain: ...
 """
 
 
@@ -32,7 +34,8 @@ def config_of(smoke, tmp_path, returned, name="Mine", **options):
         ("clip.slots @ clip.slots", "Mine", {}, r"mine.py, line 8: TypeError"),
         ("(", "Mine", {}, "can't import.*SyntaxError"),
         ("0.0, {}", "Other", {}, "can't import.*Other"),
-        ("0.0, {}", "plain_function", {}, "subclass"),
+        ("0.0, {}", "plain_function", {}, "must be a class"),
+        ("0.0, {}", "Plain", {}, "subclass"),
         ("0.0, {}", "Mine", {"wieght": 1}, "wieght"),
     ],
 )
