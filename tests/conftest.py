@@ -18,6 +18,7 @@ if metadata.version("jaxlib") == "0.10.2":  # these halve the time to compile; a
     )
 os.environ["JAX_NUM_CPU_DEVICES"] = "2"
 os.environ["JAX_PLATFORMS"] = os.environ.get("MARL_VAD_TEST_PLATFORMS", "cpu")
+os.environ["JAX_DEFAULT_MATMUL_PRECISION"] = "highest"  # as in training
 os.environ["PJRT_NPROC"] = "2"
 os.environ.setdefault(
     "JAX_COMPILATION_CACHE_DIR", str(Path(tempfile.gettempdir()) / f"marl-vad-tests-{Path.home().name}")

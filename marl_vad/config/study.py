@@ -25,10 +25,10 @@ from marl_vad.config.settings import (
     suggestion,
     validate,
 )
-from marl_vad.config.shipped import shipped
+from marl_vad.config.shipped import PACKAGE, shipped
 from marl_vad.config.sources import class_name
 
-PRESETS = ("smoke", "quick", "cpu", "wide", "thesis", "jaxmarl")
+PRESETS = tuple(sorted({file.stem for file in (PACKAGE / "config/presets").glob("*.toml")} - {"discover", "tuned"}))
 USUAL_PRESET = "quick"
 MAX_RUNS = 10_000
 

@@ -40,7 +40,7 @@ class LaunchConfig(Settings):
     threads: Annotated[int, Field(ge=1, le=1024)] = 1
     """CPU threads per run. Several runs on one thread each use cores best, and repeat bit for bit."""
     path: Literal["auto", "cpu", "gpu"] = "auto"
-    """gpu: chunks of training for all seeds of an arm in one compiled call. auto follows the backend."""
+    """gpu: each update of all the seeds of an arm in one compiled call. auto follows the backend."""
     devices: Annotated[int, Field(ge=1, le=1024)] | None = None
     """Devices to spread each run's episodes over; if left out, every GPU."""
     deterministic: bool = False
@@ -69,6 +69,7 @@ class LaunchConfig(Settings):
             "JAX_CPU_ENABLE_ASYNC_DISPATCH": "0",
             "JAX_COMPILATION_CACHE_DIR": str(platformdirs.user_cache_path("marl-vad") / "jax"),
             "JAX_PERSISTENT_CACHE_MIN_COMPILE_TIME_SECS": "0.1",
+            "JAX_DEFAULT_MATMUL_PRECISION": "highest",  # a GPU would otherwise multiply float32 with ten bits
             "JAX_NUM_CPU_DEVICES": str(self.devices or 1),
             # glibc would otherwise map and fault in XLA's temporaries afresh on every call.
             "MALLOC_MMAP_THRESHOLD_": str(2**28),

@@ -13,6 +13,8 @@ from jaxtyping import Array, Float, Int, Shaped, UInt32
 
 PATCH = 4
 """A patch's side, in pixels."""
+EXACT = jax.lax.Precision.HIGHEST
+"""A GPU's usual product keeps ten bits, which can shift a colour by a level."""
 
 
 @struct.dataclass
@@ -103,7 +105,9 @@ def measure_ink(
     weights = np.stack([channel == 0, channel == 1, channel == 2, column + 0.5, row + 0.5], -1)
     squares = np.eye((PATCH // grain) ** 2)[row // grain * (PATCH // grain) + column // grain]
     weights = (weights[:, :, None] * squares[:, None]).reshape(len(weights), -1)
-    sums = jnp.swapaxes(pixels @ weights.astype(np.float32), -1, -2).reshape(*index.shape[:-1], 5, -1)
+    sums = jnp.swapaxes(jnp.matmul(pixels, weights.astype(np.float32), precision=EXACT), -1, -2).reshape(
+        *index.shape[:-1], 5, -1
+    )
     ink = sums[..., 0, :] + sums[..., 1, :] + sums[..., 2, :]
     means = sums / jnp.maximum(ink, 1e-6)[..., None, :]
     top, left = jnp.divmod(jnp.tile(index, squares.shape[1]), width // PATCH)
@@ -165,7 +169,7 @@ def paste(
 ) -> Float[Array, "*batch H W C"]:
     """Lay each patch's values, ordered as its pixels are, where the patch lies."""
     rows, columns = shape[0] // PATCH, shape[1] // PATCH
-    cells = jnp.einsum("...np,...nv->...pv", jax.nn.one_hot(index, rows * columns), values)
+    cells = jnp.einsum("...np,...nv->...pv", jax.nn.one_hot(index, rows * columns), values, precision=EXACT)
     grid = cells.reshape(-1, rows, columns, values.shape[-1] // PATCH**2, PATCH, PATCH)
     return grid.transpose(0, 1, 4, 2, 5, 3).reshape(*index.shape[:-1], *shape, -1)
 

@@ -9,7 +9,7 @@ import numpy as np
 from jaxtyping import Array, ArrayLike, Int, UInt8, UInt32
 
 from marl_vad.rendering.backgrounds import Backdrop, Background
-from marl_vad.rendering.frames import PATCH, Patches, PatchGrid, make_patches, pack
+from marl_vad.rendering.frames import EXACT, PATCH, Patches, PatchGrid, make_patches, pack
 from marl_vad.rendering.scene import Scene, covers, discs
 
 SIZE = 64
@@ -55,7 +55,7 @@ def render_patches(scene: Scene, count: int, size: int = SIZE) -> Patches:
 
     channel, row, column = np.indices((3, PATCH, PATCH)).reshape(3, -1)
     top, left = (PATCH * z[..., None].astype(jnp.float32) for z in jnp.divmod(index, side))
-    colours = (scene.colour @ np.eye(3, dtype=np.float32)[:, channel])[..., None, :]
+    colours = jnp.matmul(scene.colour, np.eye(3, dtype=np.float32)[:, channel], precision=EXACT)[..., None, :]
     shares = covers(scene, left + (column + 0.5), top + (row + 0.5), size, 2)
     return make_patches(_levels(jnp.zeros(()), shares, jnp.unstack(colours, axis=-3)) / 255, index, (size, size))
 

@@ -78,7 +78,8 @@ def test_no_module_compares_against_a_part_s_name(root):
 
 
 def test_a_user_s_parts_get_flags_from_their_fields(mine):
-    flags = "--task-options.prize 5 --encoder.options.widths 2 3 --agent.loss-options.weight=0.5 --algorithm-options.patience 1e1"
+    flags = "--task-options.prize 5 --encoder.options.widths 2 3"
+    flags += " --agent.loss-options.weight=0.5 --algorithm-options.patience 1e1"
     trainer = make_algorithm(run_of(f"{mine} {flags}"))
     network = trainer.team["agent_0"].network.encoder.network
     assert (trainer.task.prize, network.widths, trainer.loss.weight, trainer.patience) == (5, (2, 3), 0.5, 10)

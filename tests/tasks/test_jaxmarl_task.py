@@ -67,7 +67,7 @@ def test_a_shaped_reward_fades_by_the_middle_and_a_loss_gets_the_raw_one(smoke, 
     state = trainer.init(0)
     for _ in range(4):
         state, _ = trainer.update(state)
-    assert [own.rewards[0].mean() for own in seen] == learned and [own.raw_rewards[0].mean() for own in seen] == [1] * 4
+    assert [own.rewards.max() for own in seen] == learned and [own.raw_rewards.max() for own in seen] == [1] * 4
     assert trainer.facts == {"cooperative": False}, "a task that doesn't say may have two sides"
 
 
