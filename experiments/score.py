@@ -5,7 +5,6 @@ python experiments/score.py runs/plain --diagnose --num-agents 4 5
 
 import argparse
 import json
-import os
 from pathlib import Path
 from typing import Any
 
@@ -20,7 +19,7 @@ def main() -> None:
     arguments = parser.parse_args()
     if not (folders := sorted(path.parent for path in arguments.study.glob("*/seed_*/checkpoints"))):
         parser.error(f"{arguments.study} holds no runs with checkpoints")
-    os.environ.update(marl_vad.LaunchConfig().environment())
+    marl_vad.LaunchConfig().adopt()
     from marl_vad.reporting.diagnose import diagnose
 
     for folder in folders:

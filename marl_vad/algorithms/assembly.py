@@ -52,6 +52,8 @@ def check_run(config: RunConfig, room: float = math.inf) -> int:
         state = jax.eval_shape(algorithm.init, jnp.uint32(0))
         if isinstance(algorithm, Trainer) and config.sees_pixels and "task" in config.own_parts:
             _check_colours(algorithm.task, config.pixel_agents[0])
+        if named:  # so that a run's record has the files that evaluating reads, too
+            jax.eval_shape(algorithm.evaluate, state)
         program, (_, terms) = jax.make_jaxpr(algorithm.update, return_shape=True)(state)
         if "return_mean" not in terms or any(term.ndim for term in terms.values()):
             raise TypeError("an update's metrics must be scalars, and include return_mean")

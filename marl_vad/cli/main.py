@@ -3,16 +3,17 @@
 import argparse
 import contextlib
 import json
-import os
 import sys
 from collections.abc import Callable, Sequence
 from importlib import metadata
 from pathlib import Path
 
+import jax
+
 from marl_vad.cli import discover, suite
 from marl_vad.cli.catalogue import catalogue
 from marl_vad.cli.flags import Parser
-from marl_vad.cli.outs import hinting, run_of
+from marl_vad.cli.outs import ON_GAMES, hinting, run_of
 from marl_vad.cli.train import add_study_flags, show_report, train
 from marl_vad.config.files import check_writable
 from marl_vad.config.run import RunConfig
@@ -28,6 +29,8 @@ def main(argv: Sequence[str] | None = None) -> int:
     """Exit status: 0 done, 1 a run or a write failed, 2 a mistake of the user's, 130 interrupted."""
     try:
         arguments = _parsed(list(sys.argv[1:] if argv is None else argv))
+        if arguments.line[0] in ON_GAMES:  # resolving a study starts JAX here, and the GPU is a worker's
+            jax.config.update("jax_platforms", "cpu")
         return arguments.command(arguments) or 0
     except UsageError as error:
         print(f"error: {error}", file=sys.stderr)
@@ -131,7 +134,7 @@ def _report(arguments: argparse.Namespace) -> None:
 
 def _playable(run: Path) -> RunConfig:
     """Playing needs only the checkpoint, so damage to the logs is said and doesn't stop it."""
-    os.environ.update(LaunchConfig().environment())  # as in training, so that the numbers are the log's
+    LaunchConfig().adopt()  # as in training, so that the numbers are the log's
     config = RunFolder(run).playable(RunConfig)
     try:
         check_folder(RunFolder(run))

@@ -5,19 +5,22 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 from marl_vad.cli.flags import Parser
-from marl_vad.config.run import Run, RunConfig
+from marl_vad.config.run import Run
 from marl_vad.config.settings import UsageError
-from marl_vad.config.sources import class_name
+from marl_vad.config.sources import class_name, is_source
+from marl_vad.config.suite import TASKS
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.resuming import resume_hint
 from marl_vad.storage.wandb_sweep import trial_id
 
-TRAINING = ("train", "compare", "bench", "tune", "reproduce", "discover", "rational")
+ON_GAMES, ON_VIDEO = ("train", "compare", "bench", "tune", "reproduce"), ("discover", "rational")
+"""The commands that train."""
 
 
 def usual_out(algorithm: str | None, task: str | None, config: Path | None, preset: str | None) -> Path:
-    usual = [RunConfig.model_fields[name].default for name in ("algorithm", "task")]
-    parts = [class_name(part) for part in (algorithm, task) if part not in (None, *usual)]
+    """Its name has any algorithm but the default, and a task of the suite or of the user's."""
+    named = [algorithm if algorithm != Run().algorithm else None, task if task in TASKS or is_source(task) else None]
+    parts = map(class_name, filter(None, named))
     return Path("runs", "-".join([*parts, config.stem if config else preset or "quick"]))
 
 
@@ -50,6 +53,6 @@ def _hint(line: Sequence[str]) -> str:
         parser.add_argument(flag, type=kind)
     with suppress(UsageError, OSError):
         given = parser.parse_known_args(line)[0]
-        if line and line[0] in TRAINING:
+        if line and line[0] in ON_GAMES + ON_VIDEO:
             return resume_hint(given.out or usual_out(given.algorithm, given.task, given.config, given.preset))
     return ""

@@ -1,7 +1,6 @@
 """Measurements are stored beside each run, so that tables can be made again without its checkpoint."""
 
 import itertools
-import os
 import sys
 from collections.abc import Callable, Collection, Sequence
 from math import inf
@@ -49,7 +48,7 @@ def measured(runs: Runs, name: str, measure: Callable[[Path], pd.DataFrame]) -> 
         check_writable(folder.path)
     for folder in missing:
         print(f"Measuring {folder.path}", file=sys.stderr)
-        os.environ.update(LaunchConfig().environment())
+        LaunchConfig().adopt()
         folder.replace(name, measure(folder.path).to_csv(index=False, float_format="%.6g", lineterminator="\n"))
     tables = [pd.read_csv(path / name).assign(world=c.world, model=c.arm, seed=c.seed) for path, c in runs.items()]
     return pd.concat(tables, ignore_index=True)

@@ -1,6 +1,5 @@
 """`discover`: train each run, then write what it found. Nothing here imports JAX until the runs are checked."""
 
-import os
 import sys
 from dataclasses import replace
 from pathlib import Path
@@ -29,7 +28,7 @@ def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> 
     failures = train_studies({out: study}, out, launch, _algorithm)
     for folder in (RunFolder.of(out, config) for config in study.runs):
         if folder.finished() and folder.has_checkpoint() and not (folder.path / TRACKS).exists():
-            os.environ.update(launch.environment())
+            launch.adopt()
             from marl_vad.discovery.outputs import write_outputs
 
             with folder.lock():

@@ -11,7 +11,6 @@ from marl_vad.config.files import check_writable
 from marl_vad.config.study import Study
 from marl_vad.launch.job import AlgorithmFactory, Failures, Job, LaunchConfig
 from marl_vad.launch.limits import cores, shared_memory
-from marl_vad.launch.pool import Pool
 from marl_vad.launch.progress import StudyProgress
 from marl_vad.storage.resuming import check_resumable
 from marl_vad.storage.wandb_log import chosen_id
@@ -47,6 +46,8 @@ def train_studies(
 
 
 def _locally(jobs: list[Job], launch: LaunchConfig) -> Failures:
+    from marl_vad.launch.pool import Pool  # it imports the trainer, which --help has no need of
+
     with Pool(launch) as pool:
         backend, needed, jobs = pool.survey(jobs)
         on_gpu, fitting = backend != "cpu", min(cores() // launch.threads, shared_memory() // needed)
@@ -57,6 +58,7 @@ def _locally(jobs: list[Job], launch: LaunchConfig) -> Failures:
 
 
 def _on_slurm(jobs: list[Job], out: Path, launch: LaunchConfig) -> Failures:
+    from marl_vad.launch.pool import Pool
     from marl_vad.launch.slurm import check_slurm, run_on_slurm
 
     check_slurm(out)

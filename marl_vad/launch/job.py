@@ -1,4 +1,4 @@
-"""A unit of work for another process, and the environment that it runs in. Imports no JAX."""
+"""A unit of work for another process, and the environment that it runs in."""
 
 import os
 from collections.abc import Callable
@@ -7,8 +7,9 @@ from importlib import metadata
 from pathlib import Path
 from typing import Annotated, Any, Literal
 
+import jax
 import platformdirs
-from pydantic import Field
+from pydantic import Field, TypeAdapter
 
 from marl_vad.config.run import Run
 from marl_vad.config.settings import Settings
@@ -85,6 +86,13 @@ class LaunchConfig(Settings):
         if self.deterministic:
             values["XLA_FLAGS"] = " ".join([*values.get("XLA_FLAGS", "").split(), *DETERMINISTIC])
         return values | {"JAX_ENABLE_X64": "0"}  # 64 bits would draw other random numbers, and change every state
+
+    def adopt(self) -> None:
+        """Make this process compute as a worker does, if it has imported JAX but not yet started it."""
+        os.environ.update(values := self.environment())
+        for name in {name for name in values if name.startswith("JAX_")} - {"JAX_NUM_CPU_DEVICES"}:
+            kind = str if (now := jax.config.values[name.lower()]) is None else type(now)
+            jax.config.update(name.lower(), TypeAdapter(kind).validate_python(values[name]))
 
 
 @dataclass(frozen=True)

@@ -1,11 +1,7 @@
 """Worker processes on this machine. They die with the command, however it ends."""
 
-import gc
-import multiprocessing.connection
-import os
-import signal
+import multiprocessing
 import sys
-import threading
 from collections.abc import Callable, Sequence
 from concurrent.futures import FIRST_COMPLETED, Future, wait
 from dataclasses import replace
@@ -18,6 +14,8 @@ from loky.process_executor import TerminatedWorkerError
 
 from marl_vad.config.run import Run
 from marl_vad.launch.job import Failures, Job, LaunchConfig, may_find_gpu
+from marl_vad.launch.startup import start_worker
+from marl_vad.launch.worker import run_job, survey
 from marl_vad.storage.fingerprints import ChangedFile, Files, files_read
 
 POLL_SECONDS = 0.5
@@ -64,7 +62,7 @@ class Pool:
                 job = min(waiting, key=lambda job: (job.arm_folder != own, job.arm_folder in begun))
                 waiting.remove(job)
                 compiled[index] = job.arm_folder
-                running[self._worker(index).submit(_run, job)] = index, job
+                running[self._worker(index).submit(run_job, job)] = index, job
             for future in wait(running, POLL_SECONDS, FIRST_COMPLETED).done:
                 index, job = running.pop(future)
                 try:
@@ -83,7 +81,7 @@ class Pool:
             if index > 0 or self._launch.launcher != "local":
                 variables["JAX_PLATFORMS"] = "cpu"
             self._workers[index] = loky.ProcessPoolExecutor(
-                1, initializer=_start_worker, initargs=(self._lifeline,), env=variables
+                1, initializer=start_worker, initargs=(self._lifeline,), env=variables
             )
         return self._workers[index]
 
@@ -95,24 +93,5 @@ def _why_broken(error: loky.BrokenProcessPool) -> str:
     return str(error.__cause__ or error).strip('"\n').splitlines()[-1]
 
 
-def _start_worker(lifeline: multiprocessing.connection.Connection) -> None:
-    signal.signal(signal.SIGINT, signal.SIG_IGN)  # Ctrl-C is the parent's to report
-    gc.set_threshold(50_000)  # at Python's 700, collecting takes a third of the time to import and trace
-
-    def follow_parent() -> None:
-        lifeline.poll(None)  # returns when the parent dies
-        os._exit(1)
-
-    threading.Thread(target=follow_parent, daemon=True).start()
-
-
 def _survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, int, list[Files]]:
-    from marl_vad.launch.worker import survey
-
     return *survey(runs, launch), [files_read(config) for config in runs]
-
-
-def _run(job: Job) -> Failures:
-    from marl_vad.launch.worker import run_job
-
-    return run_job(job)

@@ -16,6 +16,7 @@ import submitit
 
 from marl_vad.config.settings import UsageError
 from marl_vad.launch.job import Failures, Job, LaunchConfig
+from marl_vad.launch.worker import run_job
 from marl_vad.storage.variables import variables
 
 MAX_TIMEOUTS = 100
@@ -33,8 +34,6 @@ class Resumable(submitit.helpers.Checkpointable):
     """submitit queues this again after a time-out or a pre-emption, and the jobs resume from their checkpoints."""
 
     def __call__(self, jobs: Sequence[Job]) -> Failures:
-        from marl_vad.launch.worker import run_job
-
         failures = Failures()
         for job in jobs:
             try:

@@ -92,22 +92,14 @@ class Conditions:
     def task_against(self, other: "Conditions") -> Differences:
         return {name: pair for name, pair in self.against(other).items() if under(name, TASK)}
 
-    def arm_against(self, other: "Conditions") -> Differences:
-        """All that differs besides what makes them two arms, and besides the settings of parts that one lacks."""
-        differences, alike = self.against(other), self.sees_pixels and other.sees_pixels
-        own_code = [name for name in differences if name.endswith(FINGERPRINT) and "agent.loss" not in differences]
-        return {
-            name: pair
-            for name, pair in differences.items()
-            if (name in own_code or not under(name, ARM)) and (alike or not (None in pair or under(name, ("render",))))
-        }
-
     def beside_the_loss(self, other: "Conditions") -> Differences:
-        """What differs, and is neither a loss nor one of its settings."""
-        theirs: tuple[str, ...] = (*ARM, *OF_THE_LOSS)
+        """What differs, and is neither a loss, one of its settings, nor a setting of a part that one run lacks."""
         tables = [{name.partition(".")[0] for name in side.values if "." in name} for side in (self, other)]
-        theirs += tuple((tables[0] ^ tables[1]) - {"init_from", *TASK})  # a user's loss may have a table of its own
-        return {name: pair for name, pair in self.arm_against(other).items() if not under(name, theirs)}
+        own_tables = (tables[0] ^ tables[1]) - {"init_from", *TASK}  # a user's loss may have a table of its own
+        alike = self.sees_pixels and other.sees_pixels
+        theirs = (*ARM, *OF_THE_LOSS, *own_tables, *(() if alike else ("render",)))
+        differences = self.against(other).items()
+        return {name: pair for name, pair in differences if not under(name, theirs) and (alike or None not in pair)}
 
     def confounds(self, other: "Conditions") -> list[str]:
         """What would be taken for the work of a loss, if these two arms were set against each other."""

@@ -26,7 +26,7 @@ from marl_vad.storage.wandb_log import Tracker
 
 CARRIED_OVER = ("frames_watched", "wandb_id", "last_evaluation")
 """What a resumed run keeps of its run.json."""
-ESSENTIAL = re.compile(r"return_mean|(.*/)?(aux_loss|(?!aux_)[^/]*loss)")
+ESSENTIAL = re.compile(r"return_mean|(.*/)?aux_loss|(?!(.*/)?aux_).*loss")
 """The metrics that must be finite. A loss's own terms, `aux_<name>`, are diagnostics, like any other metric."""
 
 

@@ -14,7 +14,7 @@ from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.variables import variables
 
-SMALL = ["--preset", "smoke", "--partners", "random", "--state-reader", "vector"]  # the least to compile
+SMALL = ["--preset", "smoke", "--teammates", "random", "--policy.memory", "none"]  # the least to compile
 LONG = ["train", "--arm", "blind", *SMALL, "--total-steps", "20800"]
 
 
@@ -66,10 +66,10 @@ def test_a_folder_with_other_settings_or_files_is_refused(tmp_path, smoke, capsy
     assert "no config.toml" in errors and "num_envs is 4 there, 8 here" in errors and contents(tmp_path) == before
 
 
-def test_help_and_import_start_no_jax():
-    code = "import sys, marl_vad, marl_vad.cli.main as m; m.make_parser(); sys.exit('jax' in sys.modules)"
-    result = subprocess.run([sys.executable, "-c", code], capture_output=True)
-    assert (result.returncode, result.stdout, result.stderr) == (0, b"", b"")
+def test_a_command_that_trains_leaves_the_gpu_to_its_worker(tmp_path, command):
+    """There is no such platform, so the command gets past making its task only if it doesn't look for one."""
+    result = command(*LONG, "--gone", "1", env=os.environ | {"JAX_PLATFORMS": "absent"}, cwd=tmp_path)
+    assert result.stderr.startswith("error: gone is no setting")
 
 
 def test_compare_trains_reports_and_skips_what_is_finished(tmp_path, command, contents, capsys):
@@ -121,7 +121,7 @@ def test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused(
             assert "Traceback" not in process.communicate(timeout=60)[1]  # ends when the workers have, too
         assert process.returncode == status and folder.record()["status"] == "running"
 
-    config = smoke("blind", total_steps=20_800, partners="random", state_reader="vector")
+    config = smoke("blind", total_steps=20_800, teammates="random", policy={"memory": "none"})
     resumed, alone = train(out, config), train(tmp_path / "alone", config)
     assert folder.record()["resumed_from"] >= 6000
     for name in ("metrics.csv", "eval.csv"):

@@ -54,8 +54,8 @@ def test_another_seed_of_a_runs_config_stays_out_of_its_folder(tmp_path, begin, 
     ("words", "cause"),
     [
         ([], "env_steps is 832 there, 1664 here"),
-        (["--gone", "1"], "--gone"),
-        (["--config", "old.toml"], "unknown setting 'gone'"),
+        (["--gone", "1"], "gone is no setting"),
+        (["--config", "old.toml"], "gone is no setting"),
     ],
 )
 def test_an_old_command_prints_the_one_that_resumes_its_run(tmp_path, begin, contents, capsys, words, cause):

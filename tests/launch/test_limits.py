@@ -5,10 +5,11 @@ import sys
 import psutil
 import pytest
 
-from marl_vad.cli.main import main
+from marl_vad import LaunchConfig, UsageError
 from marl_vad.launch import limits
+from marl_vad.launch.worker import survey
 
-BIG = ["train", "--arm", "blind", "--num-envs", "100000", "--out"]
+BIG = ["train", "--arm", "blind", "--num-envs", "2097152", "--out"]
 
 
 @pytest.fixture
@@ -50,9 +51,10 @@ def test_slurm_s_allocation_holds(machine, monkeypatch):
     assert (limits.cores(), limits.shared_memory()) == (4, 2**31)
 
 
-def test_a_batch_beyond_a_cgroup_s_memory_is_refused(machine, tmp_path, capsys):
+def test_a_batch_beyond_a_cgroup_s_memory_is_refused(machine, smoke):
     machine("a/memory.max", str(2**31))
-    assert main([*BIG, str(tmp_path / "out")]) == 2 and "may use 2.0 GB" in capsys.readouterr().err
+    with pytest.raises(UsageError, match="may use 2.0 GB; lower --num-envs"):
+        survey([smoke("blind", num_envs=2**21)], LaunchConfig())
 
 
 @pytest.mark.skipif(not hasattr(psutil, "RLIMIT_AS"), reason="this system doesn't enforce ulimit -v")

@@ -8,6 +8,7 @@ import pytest
 from marl_vad import LaunchConfig, load_study, train_study
 from marl_vad.launch import slurm
 from marl_vad.launch.job import Job
+from marl_vad.launch.pool import Pool
 
 
 @pytest.fixture
@@ -53,7 +54,10 @@ def test_a_job_that_submits_keeps_its_own_allocation_to_itself(submit, tmp_path,
 
 
 @pytest.mark.parametrize(("gpus", "seeds"), [(0, [[0], [1]]), (1, [[0, 1]])])
-def test_a_gpu_gets_all_the_seeds_of_an_arm_and_every_thread_to_compile_with(submit, tmp_path, gpus, seeds):
+def test_a_gpu_gets_all_the_seeds_of_an_arm_and_every_thread_to_compile_with(
+    submit, tmp_path, monkeypatch, gpus, seeds
+):
+    monkeypatch.setattr(Pool, "survey", lambda self, jobs: ("cpu", 1, jobs))
     study = load_study("smoke", settings={"arms": ["blind"], "seeds": [0, 1]})
     train_study(study, tmp_path / "out", LaunchConfig(launcher="slurm", gpus=gpus))
     tasks = [pickle.loads(path.read_bytes()).args[0] for path in sorted(tmp_path.glob("out/.slurm/7*submitted.pkl"))]

@@ -115,7 +115,7 @@ def test_an_edit_in_the_middle_fails_a_run_only_if_it_reads_the_file_again(proje
 
 def test_seeds_that_are_queued_here_or_on_slurm_do_not_train_on_a_changed_file(project):
     with Pool(LaunchConfig()) as pool:
-        _, (first, *queued) = pool.survey([job(project, seed) for seed in range(3)])
+        *_, (first, *queued) = pool.survey([job(project, seed) for seed in range(3)])
         assert pool.run([first], 1, lambda: None) == {}
         change(project / "w.npy")
         failures = pool.run(queued[:1], 1, lambda: None) | Resumable()(pickle.loads(pickle.dumps(queued[1:])))
