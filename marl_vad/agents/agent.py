@@ -97,7 +97,7 @@ class Agent(nn.Module):
         if acted is None:
             scan = nn.scan(Agent._encode_step, variable_broadcast="params", split_rngs={"params": False})
             brought, seen = scan(self, merged(carry.seen, len(batch), 0), (frames, actions, first))[1]
-            return *_split((brought, seen), batch), None
+            return _split((brought, seen, None), batch)
         drawn = jax.tree.leaves(frames)[0].shape[1]
         encoded = self._encode_again(frames, *leading((acted[0], actions, first), drawn))
         # Scaled up, the gradient from the episodes that are encoded again stands for that of all.

@@ -17,7 +17,8 @@ from marl_vad.losses.interface import Scalar
 
 Objective = Callable[[Any, Any, Any], tuple[Scalar, Terms]]
 """The table [ppo], the learners' outputs and some data, to a loss and its terms. It must be a mean over episodes."""
-Learners, States = dict[str, Learner], dict[str, LearnerState]
+Learners = dict[str, Learner]
+States = dict[str, LearnerState]
 ALONE = ""
 """The name of a learner that comes without one."""
 

@@ -169,7 +169,7 @@ class Learner:
                 action_lag=self.action_lag,
                 guesses=None if seen.guesses is None else seen.guesses[1:],
                 representation=seen,
-                rewards=jnp.pad(own.raw_rewards, ((0, 1), (0, 0))),
+                rewards=jnp.pad(jnp.asarray(own.raw_rewards), ((0, 1), (0, 0))),
                 others_actions=own.others_actions,
                 policy=policy,
             )

@@ -13,6 +13,7 @@ import numpy as np
 from jaxtyping import Array, PRNGKeyArray
 
 from marl_vad.agents.heads import CentralCritic
+from marl_vad.algorithms.descent import Objective
 from marl_vad.algorithms.execution import Execution
 from marl_vad.algorithms.experience import Episodes, Experience
 from marl_vad.algorithms.learner import Learner, Terms
@@ -43,6 +44,7 @@ class MAPPO(Trainer):
     ) -> tuple[TrainState, Terms]:
         central = valued(self.task, self.learners[CRITIC], state.learners[CRITIC].params, episodes)
         learners, metrics = {}, Terms()
+        objective: Objective
         for name, learner in self.learners.items():
             if name == CRITIC:
                 objective, own, values = _critic_loss, central, central.values

@@ -106,7 +106,8 @@ class Rollout:
         start = self.start(params, key, numbers) if start is None else start
         _, (envs, actions, sides, rewards) = jax.lax.scan(step, start, (noise, step_keys))
         flags = envs.steps == 0, self._last(envs), envs.terminated
-        episodes = Episodes({}, actions, *rows(rewards, slice(-1)), *flags, envs.states, envs.backdrop)
+        raw, bonus = rows(rewards, slice(-1))
+        episodes = Episodes({}, actions, raw, bonus, *flags, envs.states, envs.backdrop)
         sides = {group.name: replace(group.side(episodes), **own) for group, own in zip(self.team, sides, strict=True)}
         return replace(episodes, sides=sides), rows(envs, -1)
 

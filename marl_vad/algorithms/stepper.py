@@ -38,7 +38,8 @@ class Stepper:
 
     def advance(self, states: Sequence[Any], count: int) -> tuple[list[Any], list[Columns]]:
         """Each state after `count` updates, with a row of metrics per update."""
-        advanced, tables = [], []
+        advanced: list[Any] = []
+        tables: list[Columns] = []
         for together in self._calls(states):
             rows = []
             for _ in range(count):

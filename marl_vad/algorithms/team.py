@@ -66,11 +66,15 @@ class Group:
         """Its side of the episodes, as far as their states tell it: with nothing that its network made."""
         each, mine = jax.vmap(jax.vmap(self.record)), np.array(self.agents)
         actions = jnp.stack([episodes.actions[agent] for agent in self.agents], 2)
-        flags = (x[..., None].repeat(len(mine), -1) for x in (episodes.first, episodes.last, episodes.terminated))
+        first, last, terminated = (
+            x[..., None].repeat(len(mine), -1) for x in (episodes.first, episodes.last, episodes.terminated)
+        )
         return Experience(
             actions,
             episodes.shaped_rewards[..., mine],
-            *flags,
+            first,
+            last,
+            terminated,
             records=each(episodes.states, episodes.backdrop),
             past_actions=recent_actions(self.vectors(actions), episodes.first, self.past_actions),
             available=jax.vmap(jax.vmap(self.available))(episodes.states),

@@ -150,7 +150,8 @@ class Trainer(Algorithm):
         params = {name: own.init_agent(keys[name], self._example(name)) for name, own in self.learners.items()}
         acting, learners = {name: agent_params(params[name]) for name in self.team}, {}
         for name, learner in self.learners.items():
-            example = learner.loss and self.experience(self.blank(acting, learner.loss.clip_episodes or 1), name)
+            loss = learner.loss
+            example = self.experience(self.blank(acting, loss.clip_episodes or 1), name) if loss else None
             learners[name] = learner.init(keys[name], params[name], example)
         state = TrainState(seed, jnp.zeros((), jnp.int32), learners)
         if not self.restarts:

@@ -62,7 +62,8 @@ def settings_groups(line: list[str]) -> list[type[Settings]]:
     for word in line:
         role = NAMED_BY.get(word) if word.startswith("-") else role
         parts += [(role, locate_part(word.rpartition("=")[2], Path()))] if role and is_source(word) else []
-    groups = [RunConfig, Game, FrameConfig, PolicyConfig, LossTraining, *itertools.chain(*OBSERVING.values())]
+    groups: list[type[Settings]] = [RunConfig, Game, FrameConfig, PolicyConfig, LossTraining]
+    groups += itertools.chain(*OBSERVING.values())
     for role, name in parts:
         with suppress(UsageError):
             kind = role.load(name)

@@ -1,6 +1,7 @@
 """One run, from what was asked for and from the defaults that its parts bring."""
 
 from pathlib import Path
+from typing import Any
 
 import jax
 
@@ -39,7 +40,7 @@ def with_defaults(asked: Table, tuned: bool = True) -> Table:
     tested, agent = validate(RunConfig, known_to(RunConfig, settings)).pixel_agents, agent_config(settings)
     task.check_learn(tested)
     parts = [kind if issubclass(kind, Encoder) else Encoder for role, kind in parts_of(settings) if role is ENCODERS]
-    losses = [kind for _, kind in parts_of(settings) if issubclass(kind, AuxiliaryLoss)]
+    losses: list[Any] = [kind for _, kind in parts_of(settings) if issubclass(kind, AuxiliaryLoss)]
     reads = encoder_name(settings) if parts else agent.observes
     best = shipped("tuned").get(reads, {}).get(agent.loss, {}) if tuned else {}
     return merge(*(kind.settings(task, tested[0]) for kind in [*parts, *losses]), brought, best, asked)

@@ -44,7 +44,7 @@ class Options(Plain):
 @functools.cache
 def annotated(kind: type) -> dict[str, Any]:
     """The annotations of a class's fields. Those of the four interfaces, `Part`'s own subclasses, are not settings."""
-    found = {}
+    found: Table = {}
     for base in reversed(kind.__mro__):
         if Part not in base.__bases__ and base.__module__.partition(".")[0] != "flax":
             found |= {name: _evaluated(text, base) for name, text in inspect.get_annotations(base).items()}
@@ -66,7 +66,7 @@ def plain_group(kind: type, role: Role) -> type[Settings]:
                 json.dumps(default)
                 fields[name] = _checkable(annotation, default), default
     table = getattr(kind, "settings_table", role.options)
-    group = create_model(kind.__name__, __base__=Options if table == TASKS.options else Plain, **fields)
+    group: Any = create_model(kind.__name__, __base__=Options if table == TASKS.options else Plain, **fields)
     group.settings_table, group.__doc__ = table, kind.__doc__
     return group
 

@@ -37,10 +37,10 @@ class MPE(Task):
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
-        self.env: Any = jaxmarl.make(self.jaxmarl_id, **self.options())
-        if self.num_agents != len(self.env.agents):
-            raise UsageError(f"num_agents must be {len(self.env.agents)} in {config.task}")
-        self.num_things, self.shows_self = self.env.num_entities, self.render.own_colour
+        env: Any = jaxmarl.make(self.jaxmarl_id, **self.options())
+        if self.num_agents != len(env.agents):
+            raise UsageError(f"num_agents must be {len(env.agents)} in {config.task}")
+        self.env, self.num_things, self.shows_self = env, env.num_entities, self.render.own_colour
 
     def options(self) -> dict[str, Any]:
         """JaxMARL's arguments."""
