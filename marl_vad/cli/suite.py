@@ -18,7 +18,10 @@ from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.published import locate_results
 
 OUT = Path("runs/suite")
-FIRST_COMPARISON = "suite", {"tasks": ["partners"], "arms": ["blind", "pixel", "vad"], "seeds": [0, 1, 2]}
+FIRST_COMPARISON: tuple[str, dict] = (
+    "suite",
+    {"tasks": ["partners"], "arms": ["blind", "pixel", "vad"], "seeds": [0, 1, 2]},
+)
 """What `reproduce` runs with no argument."""
 MOST_TRIALS = 100
 

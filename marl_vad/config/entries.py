@@ -14,7 +14,10 @@ from marl_vad.config.suite import TASKS
 
 Suite = dict[str, Study[RunConfig]]
 """A study per task."""
-SEARCHED = {"pixels": ("ppo.encoder_rate", "ppo.loss_weight"), "state": ("ppo.learning_rate", "imitation.weight")}
+SEARCHED: dict[str, tuple[str, ...]] = {
+    "pixels": ("ppo.encoder_rate", "ppo.loss_weight"),
+    "state": ("ppo.learning_rate", "imitation.weight"),
+}
 """By what an arm observes, what tuning varies if the arm has it."""
 
 

@@ -1,6 +1,6 @@
 """The search that every arm of the suite gets: the same trials, on the tuning tasks, on seeds that aren't published."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,7 +12,8 @@ from marl_vad.config.arms import resolve_arm
 from marl_vad.config.entries import Suite, load_suite, search_centre, shared_settings
 from marl_vad.config.files import read_toml
 from marl_vad.config.layers import read_config
-from marl_vad.config.settings import Table, UsageError, flatten, merge, nest
+from marl_vad.config.run import RunConfig
+from marl_vad.config.settings import Table, UsageError, flatten, known_to, merge, nest
 from marl_vad.config.suite import EXPERT, FLOOR, REFERENCE, TRIAL, TUNING, TUNING_TASKS
 from marl_vad.evaluation.scores import run_scores, scale_ends
 from marl_vad.storage.atomic import replace_table, replace_text
@@ -44,13 +45,13 @@ class Search:
         """
         optuna.logging.set_verbosity(optuna.logging.WARNING)
         suite = self._suite({"arms": arms} if arms else {}, self.config)
-        entries = self._definitions(arms)
+        entries = self._definitions(arms, suite[TUNING_TASKS[0]].runs)
         centres = {run.arm: search_centre(flatten(run.model_dump())) for run in suite[TUNING_TASKS[0]].runs}
         if fixed := [arm for arm, centre in centres.items() if not centre]:
             raise UsageError(f"{fixed[0]} has nothing to tune")
         check_entries(suite, self.preset)
         studies = {arm: _new_study(centre) for arm, centre in centres.items()}
-        rows, trials = [], {}
+        rows, trials = [], dict[str, Table]()
         for count in [min(len(FIRST_TRIALS), self.trials), *[1] * (self.trials - len(FIRST_TRIALS))]:
             asked = [(arm, studies[arm].ask(_space(centres[arm]))) for arm in entries for _ in range(count)]
             values = {f"{arm}{TRIAL}{trial.number}": _rounded(trial.params) for arm, trial in asked}
@@ -75,14 +76,14 @@ class Search:
     def _suite(self, settings: Table, config: Path | None = None) -> Suite:
         return load_suite(TUNING_TASKS, self.preset, config, settings | {"seeds": self.seeds})
 
-    def _definitions(self, arms: list[str] | None) -> dict[str, Table]:
+    def _definitions(self, arms: list[str] | None, runs: Sequence[RunConfig]) -> dict[str, Table]:
         """All that makes each arm what it is, so that its trials and its entry need no other file."""
         written = {} if self.config is None else read_config(self.config)
-        resolved = (resolve_arm(arm.strip(), written.get("define", {})) for arm in arms or written["arms"])
-        found = {name: merge({"like": REFERENCE}, shared_settings(written), changes) for name, changes in resolved}
-        if any("sweep" in table for table in (written, *found.values())):
+        changes = dict(resolve_arm(arm.strip(), written.get("define", {})) for arm in arms or written["arms"])
+        if any("sweep" in table for table in (written, *changes.values())):
             raise UsageError(f"{self.config} has a sweep, and tune makes its own trials; take it out, or use compare")
-        return found
+        shared = {run.arm: known_to(type(run), shared_settings(written)) for run in runs}
+        return {arm: merge({"like": REFERENCE}, shared[arm], changes[arm]) for arm in changes}
 
     def _scores(self, define: Table) -> pd.DataFrame:
         """A row per trial and a column per task; NaN where a run failed."""

@@ -62,7 +62,7 @@ def draw_profiles(runs: pd.DataFrame, rows: pd.DataFrame, path: Path) -> None:
         axes = figure.subplots()
         for arm, (colour, dashes, marker) in arm_styles(list(names.index)).items():
             above = (by_seed(runs, arm).to_numpy().reshape(-1, 1) > thresholds).mean(0)
-            style = {"color": colour, "ls": dashes, "lw": 1, "marker": marker, "ms": 3, "markevery": 25}
+            style: dict = {"color": colour, "ls": dashes, "lw": 1, "marker": marker, "ms": 3, "markevery": 25}
             axes.plot(thresholds, above, label=names[arm], **style)
         axes.set(xlabel="score", ylabel="share of runs above it")
         figure.legend(loc="outside lower center", ncols=2, frameon=False, columnspacing=1)

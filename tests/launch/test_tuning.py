@@ -67,6 +67,13 @@ def test_arms_from_two_files_are_entered_from_one_folder_as_they_were_tuned(stor
     assert all(run.model_copy(update={"arm": f"{run.arm}.trial-0"}) in trained for run in entered)
 
 
+def test_a_file_s_shared_setting_goes_to_the_arms_that_have_it(store, tmp_path):
+    (tmp_path / "study.toml").write_text('arms = ["pixel", "vad"]\nvad.elbo_weight = 0.07')
+    Search(None, tmp_path / "study.toml", [100], 1, tmp_path, trainer(store, [])).run(None)
+    pixel, vad = load_suite(["sparse"], None, tmp_path / "tuned.toml", {"seeds": [0]})["sparse"].runs
+    assert (pixel.agent.loss, vad.vad.elbo_weight) == ("none", 0.07)
+
+
 @pytest.mark.parametrize("sweep", ["sweep", "define.vad.sweep"])
 def test_a_sweep_is_refused_at_once(tmp_path, capsys, sweep):
     (tmp_path / "study.toml").write_text(f'arms = ["vad"]\n{sweep}.vad.elbo_weight = [0.1, 1.0]')

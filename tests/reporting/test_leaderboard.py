@@ -164,3 +164,13 @@ def test_a_preset_s_folder_stands_alone_and_is_raw_where_no_expert_leads(store, 
     report = write_report([tmp_path])
     assert report.summary.set_index("arm").score.to_dict() == {"vad": 3, "blind": 0, "expert": 0}
     assert all(words in report.digest for words in ("preset smoke", "| Mean return |", "sparse has no scale"))
+
+
+def test_a_loss_with_a_table_of_its_own_is_admitted_and_has_a_lead(store, tmp_path, quick):
+    (tmp_path / "mine.py").write_text(
+        "from marl_vad import AuxiliaryLoss, Settings\n"
+        "class Own(Settings):\n    settings_table = 'mine'\n    weight: float = 2.0\n"
+        "class Mine(AuxiliaryLoss):\n    config: Own = Own()\n"
+    )
+    enter(store, tmp_path, f"{tmp_path}/mine.py:Mine", lambda *_: 0.5, mine={"weight": 3.0})
+    assert write_report([tmp_path]).summary.query("arm == 'mine'").lead.tolist() == pytest.approx([0.49] * 3)
