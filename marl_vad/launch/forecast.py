@@ -25,7 +25,7 @@ def forecast(studies: Mapping[Path, Study[RunConfig]], launch: LaunchConfig) -> 
     if not runs:
         return None
     seconds = sum(map(_seconds, runs)) + COMPILE_SECONDS * len(
-        {(run.task, repr(run.agent), run.encoder) for run in runs}
+        {(run.task, repr(run.agent), repr(getattr(run, "encoder", None))) for run in runs}
     )
     count = 1 if launch.launcher == "slurm" else min(launch.workers or max(1, cores() // launch.threads), len(runs))
     where = "of one core's time" if count == 1 else f"on {count} cores"
