@@ -1,6 +1,5 @@
 """Our speed beside JaxMARL's and Stable-Baselines3's, measured in one run. Use an idle machine.
 
-    python experiments/speed.py light --jaxmarl PATH/TO/JaxMARL --out results/speed.json
     python experiments/speed.py dense --jaxmarl PATH/TO/JaxMARL --sb3 PATH/TO/python --out results/speed-dense.json
     python experiments/speed.py mirror --out results/speed-mirror.json
 
@@ -36,7 +35,7 @@ import numpy as np
 import pandas as pd
 import psutil
 from jax.extend.core import jaxprs_in_params
-from speed_tables import dense_speed_tables, mirror_speed_table, speed_tables
+from speed_tables import dense_speed_tables, mirror_speed_table
 
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.algorithms.ippo import IPPO
@@ -212,17 +211,6 @@ def reference(clone: Path | None, steps: int) -> Numbers:
     return ours | {"name": "our jaxmarl preset, as no clone of JaxMARL was given"}
 
 
-def light(clone: Path | None) -> Numbers:
-    """Three learners, one of them on the light encoder."""
-    like_theirs, numbers = settings("state", "jaxmarl"), {"parts": alone(parts)}
-    numbers["rates"] = alone(update_rates, {"jaxmarl": like_theirs} | {arm: settings(arm) for arm in ("pixel", "vad")})
-    numbers["rates"] |= alone(update_rates, {"vad_4096": settings("vad", num_envs=4096)})
-    numbers["short"], numbers["long"] = (alone(our_run, settings("vad", total_steps=n)) for n in (83_200, 832_000))
-    numbers["reference"] = reference(clone, like_theirs.total_steps)
-    numbers["compare"] = compare({"state": numbers["reference"]["final_return"], "vad": VAD_THRESHOLD})
-    return numbers
-
-
 def dense(clone: Path | None, python: Path | None) -> Numbers:
     """One learner that reads every pixel, beside fixed partners."""
     configs = {arm: settings(arm, task="partners") for arm in ("vad", "pixel", "cnn", "keypoints")}
@@ -240,7 +228,7 @@ def mirror() -> Numbers:
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("encoders", nargs="?", choices=("light", "dense", "mirror"), default="light")
+    parser.add_argument("encoders", nargs="?", choices=("dense", "mirror"), default="dense")
     parser.add_argument("--jaxmarl", type=Path, help="your clone of JaxMARL; without it, our jaxmarl preset stands in")
     parser.add_argument("--sb3", type=Path, help="for dense: a Python that has stable-baselines3, mpe2 and pillow")
     parser.add_argument("--out", type=Path, default=Path("runs/speed.json"))
@@ -252,7 +240,6 @@ def main() -> None:
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
 
     measure, show = {
-        "light": (partial(light, arguments.jaxmarl), speed_tables),
         "dense": (partial(dense, arguments.jaxmarl, arguments.sb3), dense_speed_tables),
         "mirror": (partial(mirror), mirror_speed_table),
     }[arguments.encoders]
