@@ -1,6 +1,7 @@
 """Reading users' files, and checking their folders, with errors that name the cause."""
 
 import itertools
+import json
 import os
 import tomllib
 from pathlib import Path
@@ -26,8 +27,10 @@ def read_bytes(path: Path, limit: int) -> bytes:
 
 
 def read_toml(path: Path) -> dict[str, Any]:
+    """In UTF-8, or in the UTF-16 that PowerShell writes."""
+    data = read_bytes(path, MAX_TOML_BYTES)
     try:
-        return tomllib.loads(read_bytes(path, MAX_TOML_BYTES).decode("utf-8-sig"))
+        return tomllib.loads(data.decode(json.detect_encoding(data)))
     except UnicodeDecodeError:
         raise UsageError(f"{path} is not UTF-8 text; save it as UTF-8") from None
     except (tomllib.TOMLDecodeError, RecursionError) as error:
