@@ -8,6 +8,7 @@ from pathlib import Path
 from typing import Any
 
 from marl_vad.cli.flags import add_flags, given
+from marl_vad.cli.outs import hinting
 from marl_vad.cli.train import show_failures
 from marl_vad.config.extras import require_video
 from marl_vad.config.settings import merge, validate
@@ -57,7 +58,8 @@ def _add_training_flags(parser: argparse.ArgumentParser, seeds: str, out: str) -
 
 
 def _train(arguments: argparse.Namespace, settings: dict[str, Any]) -> tuple[Study[DiscoveryConfig], Path, int]:
-    study = load_discovery(arguments.config, settings)
+    with hinting(arguments.line):
+        study = load_discovery(arguments.config, settings)
     launch, first = validate(LaunchConfig, given(arguments, "launch")), study.runs[0]
     out = arguments.out or Path("runs", f"discover-{first.world or Path(first.video.files[0]).stem}")
     from marl_vad.discovery.train import discover

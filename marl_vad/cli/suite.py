@@ -7,6 +7,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from marl_vad.cli.flags import Parser, add_flags, given
+from marl_vad.cli.outs import hinting
 from marl_vad.cli.train import show_failures, show_report
 from marl_vad.config.entries import Suite, load_suite
 from marl_vad.config.settings import UsageError, validate
@@ -83,7 +84,8 @@ def _bench(arguments: argparse.Namespace) -> int:
     from marl_vad.storage.protocol import check_entries
 
     (preset, out), settings = _budget(arguments), given(arguments, "run")
-    suite = load_suite(arguments.tasks, preset, arguments.config, settings)
+    with hinting(arguments.line):
+        suite = load_suite(arguments.tasks, preset, arguments.config, settings)
     check_entries(suite, preset, out)
     if preset:  # no published run has this budget, so it needs a scale of its own
         seeds = sorted({run.seed for study in suite.values() for run in study.runs})

@@ -90,7 +90,7 @@ def _why_broken(error: loky.BrokenProcessPool) -> str:
     """A worker also breaks if it can't unpickle its job, as when a file of the user's no longer imports."""
     if isinstance(error, TerminatedWorkerError):
         return "its process was killed, perhaps for lack of memory"
-    return str(error.__cause__ or error).strip('"\n').splitlines()[-1]
+    return str(error.__cause__ or error).strip('"\n').splitlines()[-1].split("UsageError: ")[-1]
 
 
 def _survey(runs: Sequence[Run], launch: LaunchConfig) -> tuple[str, int, list[Files]]:

@@ -130,7 +130,9 @@ def _encoder(old: Table) -> Table:
     kind, slots = encoder_kind(old), "num_slots slot_width cnn_width"
     fields = {"nature": "cnn_width feature_width", "keypoints": "cnn_width slot_width"}
     if (old["first_iterations"], old["iterations"], old.get("reach")) == (3, 1, None):
-        fields |= {"thesis": f"{slots} flatten"} | ({"tracker": f"{slots} num_patches"} if old["grain"] == 4 else {})
+        fields |= {"thesis": f"{slots} flatten"} | (
+            {"tracker": f"{slots} num_patches"} if old.get("grain", 4) == 4 else {}
+        )
     if ":" in kind:
         return {"kind": kind} | ({"options": old["options"]} if old.get("options") else {})
     if kind in fields:

@@ -1,6 +1,5 @@
-"""The one check of a run folder, which every command shares. It needs no JAX, and changes nothing."""
+"""The one check of a run folder, which every command shares. It changes nothing."""
 
-import itertools
 import math
 import statistics
 from collections.abc import Sequence
@@ -8,11 +7,10 @@ from typing import Any
 
 from marl_vad.config.schedule import evaluation_points
 from marl_vad.config.settings import UsageError
+from marl_vad.legacy import schedules
 from marl_vad.storage.folder import EVALUATIONS, METRICS, DamagedRun, RunFolder, checkpoint_steps
 from marl_vad.storage.logs import RETURNS, STEPS, Log, Rows, read_log
 
-FORMAT_1_CLIP = 16
-"""Frames in a clip of a run on video, from before run.json held `steps_per_update`."""
 ROUNDING = 1e-5
 """How far, relative to its size, a number may lie from itself after it has been written and added up."""
 
@@ -38,21 +36,15 @@ def check_folder(folder: RunFolder) -> dict[str, Rows]:
 
 def _pace(settings: dict[str, Any], record: dict[str, Any]) -> tuple[int, list[int]]:
     """The steps of one update, and those at which the run evaluates."""
-    if "steps_per_update" in record:
-        size, updates = record["steps_per_update"], record["updates"]
-    elif settings["algorithm"] == "discover":
-        size, updates = settings["batch_size"] * FORMAT_1_CLIP, settings["updates"]
-    else:
-        size = settings["num_envs"] * (settings.get("rollout_length") or settings["episode_length"])
-        steps = record["env_steps"] if record.get("status") == "finished" else settings["total_steps"]
-        updates = -(-steps // size)
+    noted = "steps_per_update" in record
+    size, updates = (record["steps_per_update"], record["updates"]) if noted else schedules.pace(settings, record)
     return size, [size * point for point in evaluation_points(updates)]
 
 
 def _finished(folder: RunFolder, settings: dict[str, Any], record: dict[str, Any]) -> Rows:
     path, (_, due) = folder.path / EVALUATIONS, _pace(settings, record)
     log = read_log(path)
-    if "steps_per_update" not in record and _keeps_its_own_pace(list(log.rows), record["env_steps"]):
+    if "steps_per_update" not in record and schedules.is_even(list(log.rows), record["env_steps"]):
         due = list(log.rows)
     _check_steps(folder, EVALUATIONS, log, due)
     for steps, row in log.rows.items():
@@ -82,12 +74,6 @@ def _check_steps(folder: RunFolder, table: str, log: Log, due: Sequence[int]) ->
         raise UsageError(f"{folder.path / table} is missing {rows}")
     if extra := sorted(log.rows.keys() - set(due)):
         raise UsageError(f"{folder.path / table} has a row at step {extra[0]:,}, which the run never logged")
-
-
-def _keeps_its_own_pace(steps: list[int], last: int) -> bool:
-    """A run.json that gives no schedule may be another program's, which need only evaluate evenly throughout."""
-    gaps = [later - earlier for earlier, later in itertools.pairwise(steps)]
-    return len(gaps) > 1 and (steps[0], steps[-1]) == (0, last) and max(gaps) - min(gaps) <= 1
 
 
 def _is_whole(row: dict[str, float], noted: dict[str, Any], steps: int) -> bool:

@@ -51,7 +51,7 @@ class Journal:
             name: earlier.get(name, 0.0) if self.resumes else 0.0
             for name in ("compile_seconds", "train_seconds", "eval_seconds")
         }
-        self._record = {"status": "running", "env_steps": steps, "resumed_from": steps}
+        self._record: dict[str, Any] = {"status": "running", "env_steps": steps, "resumed_from": steps}
         self.note(steps_per_update=config.steps_per_update, updates=config.num_updates)
         self.note(
             fingerprints=fingerprints(config), files=merge(files, earlier.get("files", {}) if self.resumes else {})

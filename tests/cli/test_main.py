@@ -23,7 +23,7 @@ LONG = ["train", "--arm", "blind", *SMALL, "--total-steps", "20800"]
     [
         ("compare --arms pixle", "unknown arm 'pixle'"),
         ("compare --preset fast", "unknown preset"),
-        ("compare --totl-steps 5", "--totl-steps"),
+        ("compare --totl-steps 5", "did you mean total_steps"),
         ("compare --num-envs 0", "num_envs = 0"),
         ("compare --total-steps many", "total_steps = 'many'"),
         ("compare --num-envs 30", "multiple of ppo.minibatches"),
@@ -33,7 +33,7 @@ LONG = ["train", "--arm", "blind", *SMALL, "--total-steps", "20800"]
         ("report . --until soon", "whole number of steps"),
         ("compare --seeds -1", "seeds = -1"),
         ("compare --wandb yes", "wandb = 'yes'"),
-        ("compare --env simple_tga", "not an MPE scenario"),
+        ("compare --env simple_tga", "unknown task"),
         ("compare --config missing.toml", "missing.toml"),
         ("compare --out file/inside", "not a folder"),
         ("compare --launcher slurm --partition a;b", "partition"),
@@ -76,7 +76,7 @@ def test_compare_trains_reports_and_skips_what_is_finished(tmp_path, command, co
     line = ["compare", *SMALL, "--arms", "state", "blind", "--out", str(tmp_path)]
     first = command(*line, env=os.environ | {"JAX_ENABLE_X64": "1"})  # which workers don't follow
     assert first.returncode == 0, first.stderr
-    assert first.stdout.startswith("## IPPO") and "return" in first.stderr and "left" in first.stderr
+    assert "## IPPO" in first.stdout and "return" in first.stderr and "left" in first.stderr
     assert pd.read_csv(tmp_path / "report/summary.csv").arm.tolist() == ["state", "blind"]
     before = contents(tmp_path / "blind")
     assert main(line) == 0 and contents(tmp_path / "blind") == before

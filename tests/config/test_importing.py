@@ -4,8 +4,9 @@ import sys
 
 import pytest
 
-from marl_vad import UsageError
+from marl_vad import UsageError, load_study
 from marl_vad.config.sources import load_class
+from marl_vad.losses.summed import make_loss
 
 WAYS = {
     "at the top": ("helper.py", "import helper\ndef weight(): return helper.WEIGHT"),
@@ -32,6 +33,15 @@ def test_two_versions_each_import_their_own_helper(tmp_path, helper, code):
         write(tmp_path / f"v{weight}.0", {helper: f"WEIGHT = {weight}", "mine.py": mine})
     old, new = (load_class(f"{tmp_path}/v{weight}.0/mine.py:Mine", "loss") for weight in (1, 7))
     assert (old.weight(), new.weight()) == (1, 7)
+
+
+def test_two_arms_each_have_the_weight_of_their_own_helper(tmp_path):
+    mine = "import helper, marl_vad\nclass Mine(marl_vad.AuxiliaryLoss):\n    weight: float = helper.WEIGHT"
+    for name, weight in (("v1", 1), ("v2", 7)):
+        write(tmp_path / name, {"helper.py": f"WEIGHT = {weight}", "mine.py": mine})
+    arms = [f"old={tmp_path}/v1/mine.py:Mine", f"new={tmp_path}/v2/mine.py:Mine"]
+    runs = pickle.loads(pickle.dumps(load_study("smoke", settings={"arms": arms}).runs))
+    assert [make_loss(run).weight for run in runs] == [1, 7]
 
 
 def test_a_file_is_one_class_however_it_is_reached_and_in_another_process(tmp_path):

@@ -11,6 +11,7 @@ import pytest
 from fakes import Counter
 
 from marl_vad import LaunchConfig, TrainedRun, UsageError, load_study
+from marl_vad.agents.agent import leading
 from marl_vad.algorithms.learner import Auxiliary, Learner
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
@@ -104,14 +105,14 @@ def test_diagnosis_sets_a_losss_gradient_beside_ppos(finished, monkeypatch):
     assert 0 < diagnose(run)["aux_kl"] < np.log(5)
     monkeypatch.setattr(Learner, "forward", forward)
     monkeypatch.setattr("marl_vad.reporting.diagnose.ppo_loss", lambda config, first, targets: (2 * first, {}))
-    run.config = run.config.model_copy(update={"eval_episodes": 2})  # another shape, so that it is traced again
+    run.evaluation = leading(run.evaluation, 1)  # another shape, so that it is traced again
     found = diagnose(run)
     assert (found["gradient_ratio"], found["gradient_cosine"]) == pytest.approx((5, -0.6))
 
 
 def test_a_checkpoint_plays_among_more_agents(finished):
     run = TrainedRun(finished, num_agents=4)
-    assert run.play(np.arange(1)).experience[0].slots.shape == (27, 1, 9, 8)
+    assert run.trainer.side(run.play(np.arange(1)), 0).seen.slots.shape == (27, 1, 9, 8)
 
 
 def test_watch_draws_every_frame(finished, tmp_path):

@@ -5,11 +5,13 @@ import json
 import pickle
 import shutil
 
+import jax
 import numpy as np
 import pandas as pd
 import pytest
 
-from marl_vad import LaunchConfig, TrainedRun, UsageError, load_study, train_study
+from marl_vad import LaunchConfig, RunConfig, TrainedRun, UsageError, load_results, load_study, train_study
+from marl_vad.algorithms.assembly import make_algorithm
 from marl_vad.config.run import Run
 from marl_vad.config.sources import load_class
 from marl_vad.launch.job import Job
@@ -19,6 +21,7 @@ from marl_vad.launch.worker import run_job
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.fingerprints import check_files, files_read, fingerprints
+from marl_vad.storage.folder import RunFolder
 
 MINE = """
 from pathlib import Path
@@ -143,6 +146,42 @@ def test_a_run_of_format_2_goes_by_the_one_hash_that_it_recorded(project, interr
         run_job(job(project))
     (project / "helper.py").write_text("SCALE = 2\n")
     assert run_job(job(project)) == {}
+
+
+def test_a_queued_seed_whose_code_no_longer_imports_says_so(project):
+    queued = job(project)
+    (project / "helper.py").write_text("\nSCALE = (\n")
+    with Pool(LaunchConfig()) as pool:
+        (reason,) = pool.run([queued], 1, lambda: None).values()
+    assert reason.startswith(f"can't import the algorithm {project}/mine.py:Mine") and "helper.py, line 2" in reason
+
+
+ENCODER = """
+import flax.linen as nn
+import numpy as np
+
+
+class Scaled(nn.Module):
+    def __call__(self, images):
+        return images.mean((1, 2)) * np.load(__file__.replace("scaled.py", "w.npy"))
+"""
+
+
+def test_an_agent_is_held_to_its_encoder_s_files_and_to_its_loss_s_only_for_a_diagnosis(project, smoke, store):
+    (project / "scaled.py").write_text(ENCODER)
+    (project / "loss.py").write_text("from marl_vad import RewardPrediction as Mine\n")
+    config = smoke(f"{project}/loss.py:Mine", encoder={"kind": f"{project}/scaled.py:Scaled"})
+    jax.eval_shape(make_algorithm(config).init, np.uint32(0))
+    folder = RunFolder(store(project / "runs", config, lambda _: 0, files=files_read(config)))
+    Checkpoints(folder.checkpoints).save(1664, {"count": np.ones(1)})
+    (project / "loss.py").write_text("# edited\n")
+    with pytest.raises(UsageError, match="loss.py has changed"):
+        folder.playable(RunConfig, with_loss=True)
+    (project / "loss.py").unlink()
+    assert folder.playable(RunConfig).agent.losses == [] and len(load_results(project / "runs")) == 9
+    change(project / "w.npy")
+    with pytest.raises(UsageError, match="w.npy has changed"):
+        TrainedRun(folder.path)
 
 
 class Pointing(Run):
