@@ -3,8 +3,8 @@
     python experiments/speed.py dense --jaxmarl PATH/TO/JaxMARL --sb3 PATH/TO/python --out results/speed-dense.json
     python experiments/speed.py mirror --out results/speed-mirror.json
 
-Every measurement runs in a fresh process, on one thread and with an empty compilation cache, except that
-`marl-vad compare` uses the cores as it likes. JaxMARL gets the same XLA and allocator settings as we do.
+Every measurement runs in a fresh process, on one thread and with an empty compilation cache.
+JaxMARL gets the same XLA and allocator settings as we do.
 """
 
 import argparse
@@ -40,13 +40,11 @@ from speed_tables import dense_speed_tables, mirror_speed_table
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.algorithms.ippo import IPPO
 from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss
-from marl_vad.evaluation.scores import steps_to_threshold
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 from marl_vad.storage.provenance import provenance
 
 SCRIPT = Path("baselines/IPPO/ippo_ff_mpe.py")
-VAD_THRESHOLD = -15.0
 STEPS_FOR_A_RATE = 1_000_000
 MIRROR_ARMS = ("pixel", "recon", "vad-mirror")
 Numbers = dict[str, Any]
@@ -170,29 +168,6 @@ def stable_baselines(python: Path, config: RunConfig) -> Numbers:
     sizes = config.num_envs, config.episode_length, config.ppo.epochs, config.ppo.minibatches
     line = [str(python), str(Path(__file__).with_name("speed_sb3.py")), *map(str, sizes)]
     return json.loads(subprocess.check_output(line, text=True).splitlines()[-1])
-
-
-def compare(thresholds: dict[str, float]) -> Numbers:
-    """`marl-vad compare` with no flags; and from its runs, each arm's median training time to its threshold."""
-    with tempfile.TemporaryDirectory() as folder:
-        began, peak = time.perf_counter(), 0
-        environment = os.environ | {"JAX_COMPILATION_CACHE_DIR": f"{folder}/cache"}
-        with psutil.Popen([sys.executable, "-m", "marl_vad", "compare"], cwd=folder, env=environment) as process:
-            while process.poll() is None:
-                sizes = [child.as_dict(["memory_info"])["memory_info"] for child in [process, *process.children()]]
-                peak = max([peak, *(size.rss for size in sizes if size)])
-                time.sleep(0.5)
-        if process.returncode:
-            raise subprocess.CalledProcessError(process.returncode, "marl-vad compare")
-        numbers = {"seconds": time.perf_counter() - began, "peak_gigabytes": peak / 2**30}
-        for arm, threshold in thresholds.items():
-            times = []
-            for run in Path(folder, "runs/quick", arm).iterdir():
-                record = json.loads((run / "run.json").read_text())
-                steps = steps_to_threshold(pd.read_csv(run / "eval.csv"), threshold)
-                times.append(record["train_seconds"] * steps / record["env_steps"])
-            numbers[f"{arm}_seconds_to_threshold"] = float(np.median(times))
-    return numbers
 
 
 def alone(function: Callable[..., Numbers], *arguments: Any) -> Numbers:

@@ -3,15 +3,13 @@
 import numpy as np
 import pandas as pd
 
-from marl_vad.config.suite import FAVOURS_COPYING, FLOOR, REFERENCE
+from marl_vad.config.suite import FAVOURS_COPYING, FLOOR
 from marl_vad.evaluation.intervals import Estimate
 from marl_vad.reporting.standings import ALL, Standings
 from marl_vad.reporting.wording import NOTHING, bracketed, bullets, interval, literal
 from marl_vad.storage.conditions import Differences
 from marl_vad.storage.stored_run import FAILED
 
-THESIS_GAINS = {"early": 0.218, "final": 0.076}
-"""Muppidi (2025), table 5.1."""
 LEARNS = 0.1
 """A baseline whose score is lower has learned next to nothing."""
 
@@ -110,10 +108,6 @@ def _verdict(standings: Standings, row: pd.Series) -> str | None:
         )
     if besides := _listed(run.conditions.beside_the_loss(standings.arms[label][baseline].conditions)):
         sentence += f" It also differs in {besides}."
-    if (row.arm, baseline) == ("vad", REFERENCE):
-        sentence += " The thesis reports gains of {early:+.1%} early and {final:+.1%} at the end.".format(
-            **THESIS_GAINS
-        )
     return sentence
 
 

@@ -32,14 +32,9 @@ def read_entries(found: Found, sources: Sequence[Path], until: int | None = None
     sections = {
         task: keep_alike([run for run in runs if run.task == task], left_out) for task in TASKS if task in tasks
     }
-    trials = Found([], {}, True)
-    for source in sources:
-        with suppress(UsageError):  # it has none
-            more = find_runs([source / TUNING])
-            trials = Found(trials.runs + more.runs, trials.left_out | more.left_out, True)
-    arms: dict[str, list[StoredRun]] = {}
-    for run in (run for own in sections.values() for run in own):
-        arms.setdefault(run.arm, []).append(run)
+    trials = find_runs((source / TUNING for source in sources), needed=False)
+    kept = [run for own in sections.values() for run in own]
+    arms = {arm: [run for run in kept if run.arm == arm] for arm in dict.fromkeys(run.arm for run in kept)}
     mixed = {arm: _inconsistency(run.conditions for run in own) for arm, own in arms.items()}
     faults = {arm: [*mixed[arm], *_missing(own), *_tuning(own, trials)] for arm, own in arms.items()}
     for path, why in left_out.items():
@@ -67,9 +62,7 @@ def beside_published(entries: Contest) -> Contest:
 
 def check_entries(suite: Suite, preset: str | None, out: Path | None = None) -> None:
     """Refuse, before it trains, an arm that could have no suite score beside the runs that `out` holds."""
-    stored = []
-    with suppress(UsageError):  # it holds none yet
-        stored = find_runs([out]).runs if out else []
+    stored = find_runs([out] if out else [], needed=False).runs
     for task, study in suite.items():
         for arm, run in {run.arm: run for run in study.runs}.items():
             asked = Conditions.asked(run)
@@ -79,18 +72,13 @@ def check_entries(suite: Suite, preset: str | None, out: Path | None = None) -> 
                 raise UsageError(f"{out} holds another {arm}, so {why}; give it a new name, or choose another --out")
 
 
-def _departure(conditions: Conditions, task: str, preset: str | None = None) -> str | None:
+def _departure(conditions: Conditions, task: str, preset: str | None) -> str:
     """What isn't as the task's version fixes it."""
     observes = conditions.values["agent.observes"]
     fixed, free = _fixed(task, preset, observes), SEARCHED.get(observes, ())
     if conditions.values.get("encoder.kind") != fixed.values.get("encoder.kind"):  # it may have no slots
         free += ("policy.own_actions",)
-    changed = {name: pair for name, pair in conditions.against(fixed).items() if not _is_the_arm_s(name, free)}
-    if "version.task" in changed:
-        return "it is of version {} of its task, and this is version {}".format(*changed["version.task"])
-    if "env_steps" in changed:
-        return "it has another budget: {:,} steps, not {:,}".format(*changed["env_steps"])
-    return listed(changed) or None
+    return listed({name: pair for name, pair in conditions.against(fixed).items() if not _is_the_arm_s(name, free)})
 
 
 def _inconsistency(arm: Iterable[Conditions]) -> list[str]:

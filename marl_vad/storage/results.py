@@ -58,13 +58,15 @@ def as_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
     return table[[*LEADING, *table.columns.drop(LEADING)]]
 
 
-def find_runs(sources: Iterable[str | Path]) -> Found:
-    """Each source is a run, an arm, a study or a suite, as folders or in a pack."""
+def find_runs(sources: Iterable[str | Path], needed: bool = True) -> Found:
+    """Each source is a run, an arm, a study or a suite, as folders or in a pack. Unless `needed`, it may hold none."""
     runs: dict[Path, StoredRun] = {}
     left_out, is_suite = {}, True
     for source in map(locate_results, sources):
         packed = _packed(source)
-        if not (paths := _nearest(source, packed or _folders(source))):
+        if not (paths := _nearest(source, packed or _folders(source))) and needed:
+            if not source.is_dir():
+                raise UsageError(f"{source} is not a folder, nor a published study; marl-vad list names those")
             raise UsageError(f"{source} holds no runs; expected {source / '<arm>' / 'seed_<n>'}")
         for path in paths:
             names = path.relative_to(source).parts
@@ -83,8 +85,6 @@ def _packed(source: Path) -> dict[Path, StoredRun]:
 
 def _folders(source: Path) -> list[Path]:
     """An arm may be called seed_0 too."""
-    if not source.is_dir():
-        raise UsageError(f"{source} is not a folder, nor a published study; marl-vad list names those")
     if (source / "run.json").exists():
         return [source]
     patterns = ("*/" * depth + "seed_*" for depth in range(SUITE_DEPTH))

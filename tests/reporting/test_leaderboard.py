@@ -99,8 +99,8 @@ def test_arms_baseline_and_until_choose_the_rows_the_reference_and_the_budget(st
 @pytest.mark.parametrize(
     ("changes", "cause"),
     [
-        ({"total_steps": 83_200}, "another budget: 83,200 steps, not 416,000"),
-        ({"facts": {"task_version": 7}}, "version 7 of its task"),
+        ({"total_steps": 83_200}, "env_steps is 83200, not 416000"),
+        ({"facts": {"task_version": 7}}, "version.task is 7, not 1"),
         ({"facts": {"privileged": True}}, "privileged"),
         ({"cover_radius": 0.2}, "cover_radius is 0.2, not 0.1"),
         ({"algorithm": "mappo"}, "algorithm is mappo"),
