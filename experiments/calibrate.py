@@ -9,11 +9,11 @@ from typing import Any
 
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.cli.train import show_failures
-from marl_vad.config.entries import shared_settings
-from marl_vad.config.layers import read_config
-from marl_vad.config.study import Study
 from marl_vad.config.suite import TASKS
 from marl_vad.launch.dispatch import train_studies
+from marl_vad.studies.entries import shared_settings
+from marl_vad.studies.layers import read_config
+from marl_vad.studies.study import Study
 
 HOME = Path("runs/calibration")
 COMMON = {

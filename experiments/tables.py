@@ -21,9 +21,9 @@ from published import RESULTS, ROOT
 from speed_tables import dense_speed_tables, mirror_speed_table
 
 from marl_vad import write_report
-from marl_vad.config.shipped import published_studies
 from marl_vad.reporting.observe import observe
 from marl_vad.reporting.wording import table
+from marl_vad.studies.shipped import published_studies
 
 PAGES = (dense_tables, discovery_tables, variant_tables, footage_tables, suite_tables, leaderboard_tables)
 REPORTS: dict[str, dict] = {name: {} for name in published_studies()} | {

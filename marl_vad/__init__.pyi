@@ -20,7 +20,6 @@ from .algorithms.trainer import TrainState as TrainState
 from .config.run import RunConfig as RunConfig
 from .config.settings import Settings as Settings
 from .config.settings import UsageError as UsageError
-from .config.study import load_study as load_study
 from .config.world import RenderConfig as RenderConfig
 from .discovery.model import Discovered as Discovered
 from .encoders.baselines import Keypoints as Keypoints
@@ -56,6 +55,7 @@ from .rendering.scene import Scene as Scene
 from .reporting.report import write_report as write_report
 from .storage.results import load_results as load_results
 from .storage.trained import TrainedRun as TrainedRun
+from .studies.study import load_study as load_study
 from .tasks.interface import Task as Task
 from .tasks.jaxmarl_task import JaxMARLTask as JaxMARLTask
 from .tasks.pixel_wrapper import PixelWrapper as PixelWrapper

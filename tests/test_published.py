@@ -8,12 +8,12 @@ from published import RESULTS, ROOT, results, scores
 
 from marl_vad import load_study
 from marl_vad.cli.main import main
-from marl_vad.config.entries import load_suite
 from marl_vad.config.suite import SEEDS
 from marl_vad.launch.reproducing import published_suite
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.packed import read_pack
 from marl_vad.storage.published import SUITE
+from marl_vad.studies.entries import load_suite
 
 ONE = {"task": "partners", "seeds": [0]}
 

@@ -14,9 +14,9 @@ from marl_vad.config.fields import groups_of, plain_group
 from marl_vad.config.parts import ALGORITHMS, ENCODERS, LOSSES, TASKS, Role
 from marl_vad.config.run import OBSERVING, RunConfig
 from marl_vad.config.settings import Settings, UsageError
-from marl_vad.config.shipped import published_studies
 from marl_vad.config.sources import is_source, locate_part
 from marl_vad.config.world import FrameConfig
+from marl_vad.studies.shipped import published_studies
 
 TITLES = {
     TASKS: "Tasks (--task), or your own as file.py:Class",

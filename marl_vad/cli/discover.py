@@ -12,11 +12,11 @@ from marl_vad.cli.outs import hinting
 from marl_vad.cli.train import show_failures
 from marl_vad.config.extras import require_video
 from marl_vad.config.settings import merge, validate
-from marl_vad.config.study import Study
 from marl_vad.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
 from marl_vad.discovery.worlds.catalogue import CATALOGUE
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import RunFolder
+from marl_vad.studies.study import Study
 
 QUIET = argparse.SUPPRESS
 

@@ -9,14 +9,14 @@ from pathlib import Path
 from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.outs import hinting
 from marl_vad.cli.train import show_failures, show_report
-from marl_vad.config.entries import Suite, load_suite
 from marl_vad.config.settings import UsageError, validate
-from marl_vad.config.shipped import RESULTS, published_studies
 from marl_vad.config.suite import EXPERT, FIRST_TUNING_SEED, FLOOR, SEEDS, TASKS, TRIALS
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.published import locate_results
+from marl_vad.studies.entries import Suite, load_suite
+from marl_vad.studies.shipped import RESULTS, published_studies
 
 OUT = Path("runs/suite")
 FIRST_COMPARISON: tuple[str, dict] = (

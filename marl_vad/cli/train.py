@@ -9,13 +9,13 @@ from typing import Any
 from marl_vad.cli.catalogue import settings_groups
 from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.outs import hinting, own_folder, usual_out
-from marl_vad.config.arms import ARM_NAMES
 from marl_vad.config.settings import UsageError, validate
-from marl_vad.config.study import PRESETS, load_study
 from marl_vad.launch.dispatch import train_study
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.wandb_sweep import logging_trial, trial_folder
+from marl_vad.studies.arms import ARM_NAMES
+from marl_vad.studies.study import PRESETS, load_study
 
 
 def add_study_flags(parser: Parser, many_arms: bool) -> None:

@@ -1,4 +1,4 @@
-"""The suite: its tasks, and the protocol by which an arm enters it. presets/tasks.toml has each task's settings."""
+"""The suite: its tasks, and the protocol by which an arm enters it."""
 
 from dataclasses import dataclass
 

@@ -5,7 +5,6 @@ from typing import Annotated, Any, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
-from marl_vad.config.layers import located, read_config
 from marl_vad.config.run import Run, Seed
 from marl_vad.config.settings import (
     Fraction,
@@ -19,12 +18,13 @@ from marl_vad.config.settings import (
     merge,
     validate,
 )
-from marl_vad.config.shipped import shipped
-from marl_vad.config.study import Study, WandbMode
 from marl_vad.discovery.worlds.catalogue import CATALOGUE, LENGTH, Entry, Scenery, WorldName
 from marl_vad.legacy.slot_settings import EncoderConfig
 from marl_vad.losses.decoders import DecoderConfig
 from marl_vad.losses.vad import VADConfig
+from marl_vad.studies.layers import located, read_config
+from marl_vad.studies.shipped import shipped
+from marl_vad.studies.study import Study, WandbMode
 
 MODELS = ("vad", "savi")
 PRESETS = ("smoke", "quick", "cpu", "thesis")

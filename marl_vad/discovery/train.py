@@ -6,12 +6,12 @@ from pathlib import Path
 from typing import Any
 
 from marl_vad.config.settings import UsageError
-from marl_vad.config.study import Study
 from marl_vad.discovery.clips import TRACKS, digest, read_clips
 from marl_vad.discovery.config import DiscoveryConfig
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
+from marl_vad.studies.study import Study
 
 
 def discover(study: Study[DiscoveryConfig], out: Path, launch: LaunchConfig) -> Failures:

@@ -8,12 +8,12 @@ from pathlib import Path
 from typing import Any
 
 from marl_vad.config.files import check_writable
-from marl_vad.config.study import Study
 from marl_vad.launch.job import AlgorithmFactory, Failures, Job, LaunchConfig
 from marl_vad.launch.limits import cores, shared_memory
 from marl_vad.launch.progress import StudyProgress
 from marl_vad.storage.resuming import check_resumable
 from marl_vad.storage.wandb_log import chosen_id
+from marl_vad.studies.study import Study
 
 
 def train_study(study: Study[Any], out: str | Path, launch: LaunchConfig = LaunchConfig()) -> Failures:  # noqa: B008

@@ -8,12 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad.config.run import RunConfig
-from marl_vad.config.study import Study
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.launch.limits import cores
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.published import SUITE
 from marl_vad.storage.results import load_results
+from marl_vad.studies.study import Study
 
 COMPILE_SECONDS = 30
 """For each arm and task, with an empty cache."""

@@ -13,9 +13,9 @@ from pydantic import Field, TypeAdapter
 
 from marl_vad.config.run import Run
 from marl_vad.config.settings import Settings
-from marl_vad.config.study import WandbMode
 from marl_vad.storage.fingerprints import Files
 from marl_vad.storage.folder import RunFolder
+from marl_vad.studies.study import WandbMode
 
 Failures = dict[Path, str]
 """Why each failed run failed, by its folder."""

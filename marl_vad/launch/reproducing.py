@@ -5,11 +5,11 @@ from dataclasses import replace
 
 import pandas as pd
 
-from marl_vad.config.entries import Suite
 from marl_vad.config.settings import UsageError
-from marl_vad.config.shipped import published_studies
-from marl_vad.config.study import load_study
 from marl_vad.evaluation.scores import RUN
+from marl_vad.studies.entries import Suite
+from marl_vad.studies.shipped import published_studies
+from marl_vad.studies.study import load_study
 
 
 def published_suite(

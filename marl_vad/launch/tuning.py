@@ -8,10 +8,7 @@ import optuna
 import pandas as pd
 import tomli_w
 
-from marl_vad.config.arms import resolve_arm
-from marl_vad.config.entries import Suite, load_suite, search_centre, shared_settings
 from marl_vad.config.files import read_toml
-from marl_vad.config.layers import read_config
 from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import Table, UsageError, flatten, known_to, merge, nest
 from marl_vad.config.suite import EXPERT, FLOOR, REFERENCE, TRIAL, TUNING, TUNING_TASKS
@@ -21,6 +18,9 @@ from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.protocol import check_entries
 from marl_vad.storage.results import as_table, find_runs
 from marl_vad.storage.stored_run import FINISHED
+from marl_vad.studies.arms import resolve_arm
+from marl_vad.studies.entries import Suite, load_suite, search_centre, shared_settings
+from marl_vad.studies.layers import read_config
 
 REACH = 10.0
 """A setting is searched from its untuned value divided by this, to that value times this."""

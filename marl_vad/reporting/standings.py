@@ -8,7 +8,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from marl_vad.config.entries import SEARCHED
 from marl_vad.config.schedule import WINDOWS
 from marl_vad.config.settings import UsageError
 from marl_vad.config.suite import FAVOURS_COPYING, FLOOR, REFERENCE
@@ -17,6 +16,7 @@ from marl_vad.evaluation.scores import RUN, gain, run_scores, scale_ends
 from marl_vad.storage.collect import Contest
 from marl_vad.storage.results import as_table
 from marl_vad.storage.stored_run import FAILED, FINISHED, StoredRun
+from marl_vad.studies.entries import SEARCHED
 
 ALL = "all"
 """The task of the rows that sum up every task."""

@@ -5,11 +5,11 @@ from collections.abc import Callable, Iterable
 from dataclasses import dataclass, field
 from pathlib import Path
 
-from marl_vad.config.arms import ARMS
 from marl_vad.config.settings import UsageError
 from marl_vad.storage.conditions import Differences
 from marl_vad.storage.results import Found
 from marl_vad.storage.stored_run import UNFINISHED, StoredRun, word
+from marl_vad.studies.arms import ARMS
 
 LABEL_LENGTH = 120
 LISTED = 5

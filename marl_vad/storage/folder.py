@@ -14,11 +14,11 @@ from filelock import FileLock, Timeout
 from marl_vad.config.files import read_toml
 from marl_vad.config.run import Run, RunConfig
 from marl_vad.config.settings import UsageError
-from marl_vad.config.study import Kind
 from marl_vad.legacy.formats import FORMAT_VERSION, upgrade_settings
 from marl_vad.storage.atomic import replace_text, writing
 from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.logs import append_log, as_rows
+from marl_vad.studies.study import Kind
 
 METRICS, EVALUATIONS = "metrics.csv", "eval.csv"
 CHECKPOINT = ".msgpack.gz"

@@ -12,7 +12,6 @@ import numpy as np
 from marl_vad.algorithms.stepper import Columns
 from marl_vad.config.run import Run
 from marl_vad.config.settings import UsageError, merge
-from marl_vad.config.study import WandbMode
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.fingerprints import Files, files_read, fingerprints
 from marl_vad.storage.folder import EVALUATIONS, METRICS, NOT_FINITE, RunFolder
@@ -23,6 +22,7 @@ from marl_vad.storage.provenance import provenance
 from marl_vad.storage.resuming import follow_moves
 from marl_vad.storage.sheets import column_name
 from marl_vad.storage.wandb_log import Tracker
+from marl_vad.studies.study import WandbMode
 
 CARRIED_OVER = ("frames_watched", "wandb_id", "last_evaluation")
 """What a resumed run keeps of its run.json."""

@@ -6,15 +6,15 @@ from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 
-from marl_vad.config.entries import SEARCHED, Suite, load_suite, search_centre
 from marl_vad.config.settings import UsageError
-from marl_vad.config.study import PRESETS
 from marl_vad.config.suite import REFERENCE, SEEDS, TASKS, TRIAL, TRIALS, TUNING, TUNING_TASKS
 from marl_vad.storage import published
 from marl_vad.storage.collect import Contest, admitted, keep_alike, listed, too_short
 from marl_vad.storage.conditions import TASK, Conditions, under
 from marl_vad.storage.results import Found, find_runs
 from marl_vad.storage.stored_run import StoredRun
+from marl_vad.studies.entries import SEARCHED, Suite, load_suite, search_centre
+from marl_vad.studies.study import PRESETS
 
 OF_THE_ARM = ("ppo.encoder_rate", "ppo.encoder_share", "ppo.loss_weight", "ppo.loss_fade", "policy.readout_features")
 """What an entry may choose, besides its parts and their tables. All else is fixed by the task's version."""

@@ -2,8 +2,8 @@
 
 from pathlib import Path
 
-from marl_vad.config.shipped import RESULTS
 from marl_vad.config.suite import SEEDS, TASKS, WATCHED
+from marl_vad.studies.shipped import RESULTS
 
 SUITE = RESULTS / "suite"
 RUNS, SETTINGS, CURVES = "runs.jsonl", "settings.json", "curves.csv"

@@ -8,9 +8,9 @@ from typing import Any
 from uuid import uuid4
 
 from marl_vad.config.run import Run
-from marl_vad.config.study import WandbMode
 from marl_vad.storage.logs import STEPS, Rows
 from marl_vad.storage.variables import variables
+from marl_vad.studies.study import WandbMode
 
 RUN_ID, SWEEP_ID = "WANDB_RUN_ID", "WANDB_SWEEP_ID"
 ONE_RUN_ONLY = (RUN_ID, SWEEP_ID, "WANDB_SWEEP_PARAM_PATH", "WANDB_RESUME")

@@ -6,12 +6,12 @@ import pytest
 
 from marl_vad import RunConfig
 from marl_vad.cli.main import main
-from marl_vad.config.entries import load_suite
 from marl_vad.config.suite import TASKS
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.packed import unpack
 from marl_vad.storage.published import SUITE, shipped_agent
+from marl_vad.studies.entries import load_suite
 
 
 @pytest.fixture

@@ -4,11 +4,11 @@ import shutil
 import pytest
 
 from marl_vad.cli.main import main
-from marl_vad.config.entries import load_suite
 from marl_vad.config.files import read_toml
 from marl_vad.config.suite import SEEDS, TUNING_TASKS
 from marl_vad.launch.tuning import Search
 from marl_vad.storage.folder import RunFolder
+from marl_vad.studies.entries import load_suite
 
 
 def made_up(run):

@@ -2,10 +2,10 @@ import pandas as pd
 import pytest
 
 from marl_vad import UsageError, write_report
-from marl_vad.config.entries import load_suite
 from marl_vad.reporting import report as reporting
 from marl_vad.storage import published as locations
 from marl_vad.storage.packed import pack
+from marl_vad.studies.entries import load_suite
 
 ENDS = {"partners": (-14, -8), "sparse": (0, 10)}
 

@@ -7,9 +7,9 @@ from pathlib import Path
 from marl_vad.config.files import read_toml
 from marl_vad.config.parts import GAMES, LOSSES
 from marl_vad.config.settings import Table, UsageError, merge
-from marl_vad.config.shipped import published_studies
 from marl_vad.config.sources import locate, locate_part, summands
 from marl_vad.legacy.formats import FORMAT_VERSION, is_stored_run, upgrade_settings
+from marl_vad.studies.shipped import published_studies
 
 _NAMED = re.compile(r"([\w.+-]+)=(.+)", re.DOTALL)
 _USERS_OWN_KEYS = ("loss_options", "task_options", "algorithm_options", "options")

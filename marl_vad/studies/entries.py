@@ -4,13 +4,13 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from marl_vad.config.defaults import make_run, with_defaults
-from marl_vad.config.layers import read_config
 from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import Table, UsageError, flatten, nest
-from marl_vad.config.shipped import published_studies
-from marl_vad.config.study import Plan, Study, load_study
 from marl_vad.config.suite import TASKS
+from marl_vad.studies.defaults import make_run, with_defaults
+from marl_vad.studies.layers import read_config
+from marl_vad.studies.shipped import published_studies
+from marl_vad.studies.study import Plan, Study, load_study
 
 Suite = dict[str, Study[RunConfig]]
 """A study per task."""

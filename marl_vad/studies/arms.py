@@ -6,10 +6,10 @@ from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any
 
-from marl_vad.config.layers import locate_loss, named_loss
 from marl_vad.config.parts import ENCODERS, LOSSES
 from marl_vad.config.settings import Table, UsageError, flatten, merge, nest
 from marl_vad.config.sources import class_name, is_source, summands
+from marl_vad.studies.layers import locate_loss, named_loss
 
 REFERENCES: dict[str, Table] = {
     "state": {"agent": {"observes": "state"}},

@@ -10,11 +10,11 @@ from marl_vad.config.parts import ENCODERS
 from marl_vad.config.photographs import photographs_digest
 from marl_vad.config.run import RunConfig, agent_config, encoder_name, parts_of, run_model, task_config
 from marl_vad.config.settings import Table, known_to, merge, validate
-from marl_vad.config.shipped import shipped
 from marl_vad.config.sources import blaming
 from marl_vad.encoders.interface import Encoder
 from marl_vad.legacy.formats import encoder_kind
 from marl_vad.losses.interface import AuxiliaryLoss
+from marl_vad.studies.shipped import shipped
 from marl_vad.tasks.interface import make_task
 
 

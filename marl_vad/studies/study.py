@@ -9,9 +9,6 @@ from typing import Annotated, Generic, Literal, TypeVar
 
 from pydantic import Field
 
-from marl_vad.config.arms import ARMS, resolve_arm, sweep_points, swept
-from marl_vad.config.defaults import make_run, with_defaults
-from marl_vad.config.layers import located, read_config
 from marl_vad.config.run import Run, RunConfig, Seed
 from marl_vad.config.settings import (
     Settings,
@@ -25,10 +22,13 @@ from marl_vad.config.settings import (
     suggestion,
     validate,
 )
-from marl_vad.config.shipped import PACKAGE, shipped
 from marl_vad.config.sources import class_name
+from marl_vad.studies.arms import ARMS, resolve_arm, sweep_points, swept
+from marl_vad.studies.defaults import make_run, with_defaults
+from marl_vad.studies.layers import located, read_config
+from marl_vad.studies.shipped import PACKAGE, shipped
 
-PRESETS = tuple(sorted({file.stem for file in (PACKAGE / "config/presets").glob("*.toml")} - {"discover", "tuned"}))
+PRESETS = tuple(sorted({file.stem for file in (PACKAGE / "studies/presets").glob("*.toml")} - {"discover", "tuned"}))
 USUAL_PRESET = "quick"
 MAX_RUNS = 10_000
 

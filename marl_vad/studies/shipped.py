@@ -11,7 +11,7 @@ RESULTS = PACKAGE / "results" if (PACKAGE / "results").is_dir() else PACKAGE.par
 
 
 def shipped(name: str) -> Table:
-    return tomllib.loads((PACKAGE / "config/presets" / f"{name}.toml").read_text("utf-8"))
+    return tomllib.loads((PACKAGE / "studies/presets" / f"{name}.toml").read_text("utf-8"))
 
 
 def published_studies() -> dict[str, Path]:

@@ -5,8 +5,8 @@ from hypothesis import strategies as st
 from marl_vad import UsageError, load_study
 from marl_vad.algorithms.assembly import check_run
 from marl_vad.config.schedule import checkpoint_points, evaluation_points
-from marl_vad.config.study import PRESETS
 from marl_vad.storage.folder import RunFolder
+from marl_vad.studies.study import PRESETS
 
 CLEAN = 'arms = ["vad"]\nseeds = [3]\ntotal_steps = 1000\n\n[ppo]\ngamma = 0.5\n'
 

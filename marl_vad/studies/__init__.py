@@ -1,0 +1,1 @@
+"""From presets, study files and flags to the runs that they ask for."""
