@@ -22,8 +22,8 @@ from marl_vad.storage.folder import EVALUATIONS, METRICS, RunFolder
 
 ROOT = Path(__file__).parents[1]
 TESTS = ("tests/launch/test_devices.py", "tests/storage/test_checkpoints.py", "tests/algorithms")
-TEST_VARIABLES = {"JAX_DEFAULT_MATMUL_PRECISION": "highest", "XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
-"""Tests compare with float32 arithmetic, and start other processes on the same GPU."""
+TEST_VARIABLES = {"XLA_PYTHON_CLIENT_PREALLOCATE": "false"}
+"""Tests start other processes on the same GPU."""
 REPORT_SHARE = 0.03
 
 

@@ -1,7 +1,6 @@
-"""Our speed beside JaxMARL's and Stable-Baselines3's, measured in one run. Use an idle machine.
+"""Our speed beside JaxMARL's, measured in one run. Use an idle machine.
 
-    python experiments/speed.py dense --jaxmarl PATH/TO/JaxMARL --sb3 PATH/TO/python --out results/speed-dense.json
-    python experiments/speed.py mirror --out results/speed-mirror.json
+    python experiments/speed.py --jaxmarl PATH/TO/JaxMARL --out results/speed.json
 
 Every measurement runs in a fresh process, on one thread and with an empty compilation cache.
 JaxMARL gets the same XLA and allocator settings as we do.
@@ -16,14 +15,11 @@ import platform
 import re
 import resource
 import runpy
-import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
@@ -33,20 +29,19 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 import pandas as pd
-import psutil
 from jax.extend.core import jaxprs_in_params
-from speed_tables import dense_speed_tables, mirror_speed_table
 
 from marl_vad import LaunchConfig, RunConfig, load_study
 from marl_vad.algorithms.ippo import IPPO
-from marl_vad.algorithms.ppo import ppo_epochs, ppo_loss
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
+from marl_vad.reporting.wording import table
 from marl_vad.storage.provenance import provenance
 
 SCRIPT = Path("baselines/IPPO/ippo_ff_mpe.py")
 STEPS_FOR_A_RATE = 1_000_000
-MIRROR_ARMS = ("pixel", "recon", "vad-mirror")
+ARMS = [("partners", arm) for arm in ("state", "recon", "vad", "vad-mirror")]
+SCALED, WIDE = ("partners", "vad"), 4096
 Numbers = dict[str, Any]
 
 
@@ -127,47 +122,10 @@ def update_rates(configs: dict[str, RunConfig]) -> Numbers:
     return numbers
 
 
-def each_step(function: Callable, *sequences: Any) -> Callable:
-    """A call that goes through the sequences a step at a time, as a rollout does."""
-    return partial(jax.jit(lambda *inputs: jax.lax.map(lambda row: function(*row), inputs)), *sequences)
-
-
-def parts(task: str | None = None) -> Numbers:
-    """Microseconds per environment step of each part of the vad arm, timed alone, and the machine's matmul rate."""
-    trainer, plain = (IPPO(settings(arm, task=task)) for arm in ("vad", "pixel"))
-    config, state, player, key = trainer.config, trainer.init(0), trainer.team[0], jax.random.key(0)
-    episodes = trainer.play(state, jnp.arange(config.num_envs))
-    own, network = episodes.experience[0], player.network.bind({"params": trainer.acting(state)["agent_0"]})
-    assert player.display is not None
-
-    def learning(trainer: IPPO, agent: int) -> Callable:
-        name, played = f"agent_{agent}", episodes.experience[agent]
-        arguments = trainer.init(0).learners[name], played, played.values, key, jnp.zeros(())
-        return partial(ppo_epochs, ppo_loss, trainer.learners[name], *arguments)
-
-    actions, square = [side.actions for side in episodes.experience], jnp.ones((1024, 1024))
-    step = partial(jax.vmap(trainer.task.step), jax.random.split(key, config.num_envs))
-    calls: dict[str, Callable] = {
-        "environment": each_step(step, episodes.states, actions),
-        "rendering": each_step(partial(player.display, batch_axes=1), own.records),
-        "encoder": each_step(network.perceive, player.display(own.records, 2), own.memories),
-        "vad_update": learning(trainer, 0),
-        "pixel_update": learning(plain, 0),
-        "whole_step": partial(trainer.update, state),
-        "whole_frames": each_step(partial(replace(player.display, form="image"), batch_axes=1), own.records),
-    }
-    if 1 in trainer.team:
-        calls["teammate_update"] = learning(trainer, 1)
-    seconds = seconds_per_call(calls | {"matmul": partial(jax.jit(jnp.matmul), square, square)})
-    microseconds = {name: 1e6 * seconds[name] / config.steps_per_update for name in calls}
-    return microseconds | {"matmul_gigaflops": 2 * 1024**3 / seconds["matmul"] / 1e9}
-
-
-def stable_baselines(python: Path, config: RunConfig) -> Numbers:
-    """With our batch, epochs and minibatches."""
-    sizes = config.num_envs, config.episode_length, config.ppo.epochs, config.ppo.minibatches
-    line = [str(python), str(Path(__file__).with_name("speed_sb3.py")), *map(str, sizes)]
-    return json.loads(subprocess.check_output(line, text=True).splitlines()[-1])
+def matmul_rate() -> Numbers:
+    square = jnp.ones((1024, 1024))
+    seconds = seconds_per_call({"matmul": partial(jax.jit(jnp.matmul), square, square)}, 1.0)["matmul"]
+    return {"matmul_gigaflops": 2 * 1024**3 / seconds / 1e9}
 
 
 def alone(function: Callable[..., Numbers], *arguments: Any) -> Numbers:
@@ -186,42 +144,49 @@ def reference(clone: Path | None, steps: int) -> Numbers:
     return ours | {"name": "our jaxmarl preset, as no clone of JaxMARL was given"}
 
 
-def dense(clone: Path | None, python: Path | None) -> Numbers:
-    """One learner that reads every pixel, beside fixed partners."""
-    configs = {arm: settings(arm, task="partners") for arm in ("vad", "pixel", "cnn", "keypoints")}
-    numbers = {"parts": alone(parts, "partners"), "textured_parts": alone(parts, "textured")}
-    numbers["rates"] = alone(update_rates, configs)
-    numbers["rates"] |= alone(update_rates, {"vad_4096": settings("vad", task="partners", num_envs=4096)})
-    numbers["reference"] = reference(clone, STEPS_FOR_A_RATE)
-    return numbers | ({"sb3": alone(stable_baselines, python, configs["vad"])} if python else {})
+def measure(clone: Path | None) -> Numbers:
+    rates = alone(update_rates, {f"{task} {arm}": settings(arm, task=task) for task, arm in ARMS})
+    task, arm = SCALED
+    wide = alone(update_rates, {"wide": settings(arm, task=task, num_envs=WIDE)})["wide"]
+    wide |= {"name": f"{task} {arm}", "num_envs": WIDE}
+    return {"rates": rates, "wide": wide, "reference": reference(clone, STEPS_FOR_A_RATE)} | alone(matmul_rate)
 
 
-def mirror() -> Numbers:
-    """What copying the others costs."""
-    return {"rates": alone(update_rates, {arm: settings(arm, task="partners") for arm in MIRROR_ARMS})}
+def speed_table(numbers: Numbers) -> str:
+    reference, rates, wide = numbers["reference"], numbers["rates"], numbers["wide"]
+    theirs = reference["env_steps"] / reference["train_seconds"]
+    rows = [
+        [
+            *(f"`{word}`" for word in name.split()),
+            f"{1e6 / own['microseconds']:,.0f}",
+            f"{1e6 / own['microseconds'] / theirs:.2f}×",
+            f"{own['matmul_flops'] / own['microseconds'] / 1e3 / numbers['matmul_gigaflops']:.0%}",
+        ]
+        for name, own in rates.items()
+    ]
+    task, arm = wide["name"].split()
+    return (
+        f"Measured on one core of an {numbers['cpu']}, with JAX {numbers['versions']['jax']}. The reference is "
+        f"{reference['name']}, from state: {theirs:,.0f} steps/s. Large matrices multiply at "
+        f"{numbers['matmul_gigaflops']:.0f} GFLOP/s.\n\n"
+        f"{table(['Task', 'Arm', 'Steps/s', 'Over the reference', 'Share of that matmul rate'], rows)}\n\n"
+        f"With {wide['num_envs']:,} environments in place of 32, a step of `{arm}` on `{task}` takes "
+        f"{wide['microseconds'] / rates[wide['name']]['microseconds']:.2f}× as long, in {wide['peak_gigabytes']:.1f} GB."
+    )
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
-    parser.add_argument("encoders", nargs="?", choices=("dense", "mirror"), default="dense")
     parser.add_argument("--jaxmarl", type=Path, help="your clone of JaxMARL; without it, our jaxmarl preset stands in")
-    parser.add_argument("--sb3", type=Path, help="for dense: a Python that has stable-baselines3, mpe2 and pillow")
     parser.add_argument("--out", type=Path, default=Path("runs/speed.json"))
     arguments = parser.parse_args()
     if arguments.jaxmarl and not (arguments.jaxmarl / SCRIPT).exists():
         parser.error(f"{arguments.jaxmarl} is not a clone of JaxMARL: it has no {SCRIPT}")
-    if arguments.sb3 and not (arguments.encoders == "dense" and shutil.which(arguments.sb3)):
-        parser.error("--sb3 goes with dense, and names a Python that can be run")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
 
-    measure, show = {
-        "dense": (partial(dense, arguments.jaxmarl, arguments.sb3), dense_speed_tables),
-        "mirror": (partial(mirror), mirror_speed_table),
-    }[arguments.encoders]
-    numbers: Numbers = {"cores": psutil.cpu_count(), "cpu": cpu_name()} | alone(provenance)
-    numbers |= measure()
+    numbers = {"cpu": cpu_name()} | alone(provenance) | measure(arguments.jaxmarl)
     arguments.out.write_text(json.dumps(numbers, indent=2) + "\n")
-    print(show(numbers))
+    print(speed_table(numbers))
 
 
 def cpu_name() -> str:

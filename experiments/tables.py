@@ -18,7 +18,7 @@ import pandas as pd
 import suite_tables
 import variant_tables
 from published import RESULTS, ROOT
-from speed_tables import dense_speed_tables, mirror_speed_table
+from speed import speed_table
 
 from marl_vad import write_report
 from marl_vad.reporting.observe import observe
@@ -34,14 +34,6 @@ REPORTS: dict[str, dict] = {name: {} for name in published_studies()} | {
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
-def call_memory() -> str:
-    rows = [
-        [f"`{row['name']}`", f"{row['num_envs']:,}", str(row["seeds"]), f"{row['bytes'] / 2**30:.2f}"]
-        for row in json.loads((RESULTS / "memory.json").read_text())
-    ]
-    return table(["`vad` on", "Environments", "Seeds in the call", "GiB"], rows)
-
-
 def recovery() -> str:
     fits, rows = pd.read_csv(RESULTS / "observer/recovery.csv"), []
     for model, own in fits.groupby("true_model", sort=False):
@@ -52,10 +44,8 @@ def recovery() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "recovery": recovery,
-    "call_memory": call_memory,
     **{make.__name__: make for page in PAGES for make in page.TABLES},
-    "speed_dense": lambda: dense_speed_tables(json.loads((RESULTS / "speed-dense.json").read_text())),
-    "speed_mirror": lambda: mirror_speed_table(json.loads((RESULTS / "speed-mirror.json").read_text())),
+    "speed": lambda: speed_table(json.loads((RESULTS / "speed.json").read_text())),
 }
 
 

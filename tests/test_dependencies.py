@@ -79,7 +79,6 @@ def test_without_the_extra_a_command_says_how_to_install_it(line, tmp_path, monk
 def test_every_import_is_declared(root, project, providers, folder, extras):
     lines = project["dependencies"] + [line for extra in extras for line in project["optional-dependencies"][extra]]
     declared, files = {Requirement(line).name for line in lines}, list((root / folder).rglob("*.py"))
-    files = [file for file in files if file.name != "speed_sb3.py"]  # it runs in an environment of its own
     nodes = [node for file in files for node in ast.walk(ast.parse(file.read_text("utf-8")))]
     names = [alias.name for node in nodes if isinstance(node, ast.Import) for alias in node.names]
     names += [node.module for node in nodes if isinstance(node, ast.ImportFrom) and not node.level]
