@@ -164,14 +164,14 @@ def speed_table(numbers: Numbers) -> str:
         ]
         for name, own in rates.items()
     ]
-    task, arm = wide["name"].split()
+    (task, arm), slowing = wide["name"].split(), wide["microseconds"] / rates[wide["name"]]["microseconds"]
     return (
         f"Measured on one core of an {numbers['cpu']}, with JAX {numbers['versions']['jax']}. The reference is "
         f"{reference['name']}, from state: {theirs:,.0f} steps/s. Large matrices multiply at "
         f"{numbers['matmul_gigaflops']:.0f} GFLOP/s.\n\n"
         f"{table(['Task', 'Arm', 'Steps/s', 'Over the reference', 'Share of that matmul rate'], rows)}\n\n"
         f"With {wide['num_envs']:,} environments in place of 32, a step of `{arm}` on `{task}` takes "
-        f"{wide['microseconds'] / rates[wide['name']]['microseconds']:.2f}× as long, in {wide['peak_gigabytes']:.1f} GB."
+        f"{slowing:.2f}× as long, in {wide['peak_gigabytes']:.1f} GB."
     )
 
 

@@ -7,6 +7,7 @@ from typing import Any
 
 from marl_vad.config.run import Run
 from marl_vad.config.settings import UsageError, flatten
+from marl_vad.legacy.formats import VIDEO
 from marl_vad.storage.conditions import DIGESTED, VERSION, Conditions, placeless
 from marl_vad.storage.fingerprints import check_files
 from marl_vad.storage.folder import RunFolder
@@ -45,7 +46,8 @@ def resume_hint(out: Path) -> str:
     ]
     if not (paths := sorted(folder.path for folder in found if folder.is_run() and not folder.finished())):
         return ""
-    command = shlex.join(["marl-vad", "train", "--config", str(paths[0].absolute() / "config.toml")])
+    verb = VIDEO if RunFolder(paths[0]).stored_settings().get("algorithm") == VIDEO else "train"
+    command = shlex.join(["marl-vad", verb, "--config", str(paths[0].absolute() / "config.toml")])
     return f". Each unfinished run goes on with the settings that it began with, by its own config.toml: {command}"
 
 
