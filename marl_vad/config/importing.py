@@ -34,7 +34,7 @@ def import_source(source: str) -> ModuleType:
 
 
 def is_built_in(source: str) -> bool:
-    return source.startswith("marl_vad.") and not source.endswith(".py")
+    return source.partition(".")[0] == "marl_vad" and not source.endswith(".py")
 
 
 def _put_first(folder: Path) -> None:

@@ -112,11 +112,12 @@ def test_a_loss_is_given_what_it_asks_for_and_nothing_else(vad, smoke):
     learner, state, played = started(config)
     episodes, clip = trainer.play(trainer.init(0), jnp.arange(8)), clip_of(learner, state, played)
     assert trainer.facts == {"privileged": True}
-    np.testing.assert_array_equal(clip.actions.argmax(-1), played.actions)
-    np.testing.assert_array_equal(clip.others_actions.argmax(-1)[..., 1], episodes.actions[2][:, :4])
-    np.testing.assert_array_equal(clip.rewards[:-1], episodes.rewards[:, :4, 0])
+    np.testing.assert_array_equal(clip.actions.argmax(-1), played.actions[:, :2])
+    np.testing.assert_array_equal(clip.others_actions.argmax(-1)[..., 1], episodes.actions[2][:, :2])
+    np.testing.assert_array_equal(clip.rewards[:-1], episodes.rewards[:, :2, 0])
     policy, values = jax.jit(lambda: clip.policy(clip.encode_target(clip.frames)))()
-    np.testing.assert_allclose([policy.log_prob(played.actions), values], [played.log_probs, played.values], atol=1e-4)
+    found, acted = [policy.log_prob(played.actions[:, :2]), values], [played.log_probs[:, :2], played.values[:, :2]]
+    np.testing.assert_allclose(found, acted, atol=1e-4)
 
     after, _ = gradient_step(lambda *_: (0.0, {}), learner, state, played, (), KEY, 0.0)
     assert untouched(jax.tree.map(jnp.subtract, after.params, state.params)) == []
@@ -186,7 +187,7 @@ def test_with_no_share_of_the_elbo_the_encoder_gets_none_through_the_agents_gues
 
 def test_a_clip_says_which_slots_idle(smoke):
     shapes = jax.eval_shape(lambda: clip_of(*started(smoke("vad-light", encoder={"reach": 0.2}))).present)
-    assert (shapes.shape, shapes.dtype) == ((27, 4, 7), bool)
+    assert (shapes.shape, shapes.dtype) == ((27, 1, 7), bool)
 
 
 def test_a_loss_fades(vad):

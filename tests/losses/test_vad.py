@@ -7,6 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import homogeneity_score
 
 from marl_vad import VAD, Clip, VADConfig, slot_elbo
+from marl_vad.discovery.training import ContextVAD
 
 KEY = jax.random.key(0)
 SLOTS = jax.random.normal(KEY, (6, 2, 3, 5))
@@ -139,10 +140,11 @@ def test_a_wrong_shape_names_the_axes(clip, axes):
         VAD().init(KEY, clip, KEY)
 
 
-@pytest.mark.parametrize("reads", [False, True])
-def test_the_forward_model_reads_the_context_only_if_asked(reads):
+@pytest.mark.parametrize(("kind", "reads"), [(VAD, False), (ContextVAD, True)])
+def test_only_on_video_does_the_forward_model_read_the_context(kind, reads):
     clip = Clip(SLOTS, context=jnp.ones((6, 2, 3, 4)))
-    vad, params = prepared(clip, recon_weight=0, conditional_prior=False, latent="gaussian", forward_context=reads)
+    vad = kind(VADConfig(recon_weight=0, conditional_prior=False, latent="gaussian"))
+    params = jax.jit(vad.init)(KEY, clip, KEY)
     params = jax.tree.map(lambda x: x + 0.1, params)
     predict = jax.jit(lambda context: vad.apply(params, SLOTS, context, None, method="predict"))
     assert np.array_equal(predict(clip.context), predict(-clip.context)) != reads
