@@ -137,7 +137,7 @@ def _encoder(old: Table) -> Table:
         return {"kind": kind} | ({"options": old["options"]} if old.get("options") else {})
     if kind in fields:
         return {"kind": kind} | _only(old, fields[kind])
-    return {"grouping": "fixed"} | _without(old, "options feature_width") | {"kind": old["attention"]}
+    return {"grouping": "fixed", "grain": 4} | _without(old, "options feature_width") | {"kind": old["attention"]}
 
 
 def _loss(name: str, old: Table) -> Table:

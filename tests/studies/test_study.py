@@ -53,7 +53,7 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ("seeds = [-1]", "seeds = -1"),
         ("seeds = []", "at least 1"),
         ("My study\nseeds = [1]", "line 1"),
-        ("seeds = [1]".encode("utf-16"), "UTF-8"),
+        (b"seeds = \xe9", "UTF-8"),
         ("#" * 1_000_001, "larger"),
         ("seed = 1\nseeds = [2]", "both seed and seeds"),
         ("num_envs = 8\nNUM_ENVS = 4", "twice"),
