@@ -1,6 +1,7 @@
 from . import observer as observer
 from .agents.heads import ActorCritic as ActorCritic
 from .agents.heads import DuelingQ as DuelingQ
+from .agents.readout import SlotPooling as SlotPooling
 from .agents.readout import SlotReadout as SlotReadout
 from .algorithms.descent import gradient_step as gradient_step
 from .algorithms.execution import scan as scan
@@ -22,8 +23,11 @@ from .config.settings import Settings as Settings
 from .config.settings import UsageError as UsageError
 from .config.world import RenderConfig as RenderConfig
 from .discovery.model import Discovered as Discovered
+from .encoders.attention import LearnedSlots as LearnedSlots
+from .encoders.attention import SlotAttention as SlotAttention
 from .encoders.baselines import Keypoints as Keypoints
 from .encoders.baselines import NatureCNN as NatureCNN
+from .encoders.convnet import ConvNet as ConvNet
 from .encoders.interface import Encoder as Encoder
 from .encoders.interface import Representation as Representation
 from .encoders.tracker import Tracker as Tracker

@@ -31,6 +31,11 @@ from marl_vad.launch.job import Job  # noqa: E402
 from marl_vad.launch.worker import run_job  # noqa: E402
 
 
+def pytest_collection_modifyitems(items):
+    """The slowest files go first, so that both processes end together."""
+    items.sort(key=lambda item: item.path.name not in ("test_guides.py", "test_formats.py"))
+
+
 @pytest.fixture(scope="session")
 def root():
     return Path(__file__).parents[1]

@@ -91,6 +91,6 @@ def test_add_a_task(page, tmp_path):
 @editions("add-an-algorithm")
 def test_add_an_algorithm(page, tmp_path):
     run = follow(page, tmp_path)
-    assert {"agent_0/entropy", "agent_0/aux_cells"} <= set(pd.read_csv(run / "metrics.csv"))
+    assert {"agent_0/entropy", "agent_0/aux_recon"} <= set(pd.read_csv(run / "metrics.csv"))
     write_gif(marl_vad.TrainedRun(run), tmp_path / "episode.gif")
     assert len(iio.imread(tmp_path / "episode.gif")) == 27

@@ -78,9 +78,10 @@ def test_the_suite_s_published_arms_follow_its_protocol(capsys):
 
 
 def test_bench_trains_a_built_in_arm_as_it_was_published():
-    arms = [run.arm for run in load_study(config="suite", settings=ONE).runs]
+    """But for cnn, a name that has moved on to a better network."""
+    arms = [run.arm for run in load_study(config="suite", settings=ONE).runs if run.arm != "cnn"]
     (study,) = load_suite(["lookalikes"], settings={"arms": arms, "seeds": list(SEEDS)}).values()
-    assert study.runs == load_study(config="suite", settings={"task": "lookalikes"}).runs
+    assert study.runs == load_study(config="suite", settings={"task": "lookalikes", "arms": arms}).runs
 
 
 def test_the_example_of_load_results(capsys):

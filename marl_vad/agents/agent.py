@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 from marl_vad.agents.heads import Available
 from marl_vad.agents.memory import GRU
-from marl_vad.agents.readout import SlotReadout
+from marl_vad.agents.readout import Readout
 from marl_vad.config.settings import UsageError
 from marl_vad.encoders.interface import Encoder, Representation, carried, restarted
 from marl_vad.encoders.self_finder import SelfFinder
@@ -57,6 +57,8 @@ class Step:
     outputs: Any
     """Its head's."""
     seen: Representation
+    belief: Float[Array, "T *batch F"]
+    """All that its head reads."""
     brought: Representation | None = None
     """To its encoder, in each step."""
     encoded: Representation | None = None
@@ -67,7 +69,7 @@ class Agent(nn.Module):
     heads: Any
     """The algorithm's, from features and a mask of available actions to whatever it learns from."""
     memory: GRU | None = None
-    readout: SlotReadout | None = None
+    readout: Readout | None = None
     encoder: Encoder | None = None
     finder: SelfFinder | None = None
     """With it, the agent looks for the slot that its own actions move."""
@@ -75,9 +77,9 @@ class Agent(nn.Module):
 
     def __call__(self, carry: Carry, inputs: Inputs, first: First) -> tuple[Carry, Step]:
         brought, seen, encoded = self.perceive(carry, inputs, first)
-        memory, outputs = self.decide(carry.memory, seen, inputs.available, first)
+        memory, belief = self.believe(carry.memory, seen, inputs.available, first)
         kept = None if carry.seen is None else carried(rows(seen, -1), like=carry.seen)
-        return Carry(kept, memory), Step(outputs, seen, brought, encoded)
+        return Carry(kept, memory), Step(self.heads(belief, inputs.available), seen, belief, brought, encoded)
 
     def start(self, observation: Frames | Representation, batch: tuple[int, ...]) -> Carry:
         """What to bring to these observations, which begin their episodes."""
@@ -108,12 +110,16 @@ class Agent(nn.Module):
             new = optax.scale_gradient(new, batch[0] / fresh) if jnp.issubdtype(new.dtype, jnp.floating) else new
             return jnp.concatenate([new, old[:, new.shape[1] :]], 1)
 
-        return _split((acted[0], jax.tree.map(mixed, replace(encoded, cells=None), acted[1]), encoded), batch)
+        return _split((acted[0], jax.tree.map(mixed, encoded.stored(), acted[1]), encoded), batch)
 
-    def decide(
+    def decide(self, memory: Float[Array, "*batch H"], seen: Representation, available: Available, first: First) -> Any:
+        """The head's outputs in each of `T *batch` steps."""
+        return self.heads(self.believe(memory, seen, available, first)[1], available)
+
+    def believe(
         self, memory: Float[Array, "*batch H"], seen: Representation, available: Available, first: First
-    ) -> tuple[Float[Array, "*batch H"], Any]:
-        """The memory after `T *batch` steps, and the head's outputs in each. The head reads the present beside it."""
+    ) -> tuple[Float[Array, "*batch H"], Float[Array, "T *batch F"]]:
+        """The memory after those steps, and what the head reads in each: the present, and the memory beside it."""
         if seen.features is None:
             assert self.readout is not None
             parts = [self.readout(seen.as_slots(), seen.me, seen.evidence)]
@@ -124,7 +130,7 @@ class Agent(nn.Module):
         if self.memory is not None:
             memories = self.memory(memory, features, first)
             memory, features = memories[-1], jnp.concatenate([features, memories], -1)
-        return memory, self.heads(features, available)
+        return memory, features
 
     def _initial(self, frames: Frames) -> Representation:
         assert self.encoder is not None
@@ -140,7 +146,7 @@ class Agent(nn.Module):
         assert self.encoder is not None
         frames, actions, first = row
         brought = brought if first is None else restarted(first, self._initial(frames), brought)
-        seen = replace(self.encoder.encode(frames, brought), actions=actions)
+        seen = replace(self.encoder.encode(frames, brought).stored(), actions=actions)
         seen = seen if self.finder is None else self.finder.step(seen, brought)
         return carried(seen, like=brought), (brought, seen)
 

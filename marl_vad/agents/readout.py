@@ -1,5 +1,8 @@
 """Slots to one vector for an actor and a critic."""
 
+import functools
+from typing import Any
+
 import flax.linen as nn
 import jax.numpy as jnp
 import numpy as np
@@ -10,6 +13,8 @@ from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, Slots
 
 GAIN = 8.0
 """Scales the logits that choose slots by their features."""
+LOOKS = 2
+"""How many learned mixes of a slot's features a head of `SlotPooling` reports."""
 
 
 class SlotReadout(nn.Module):
@@ -62,3 +67,56 @@ class SlotReadout(nn.Module):
         picked = (nn.softmax(logits, 2)[:, :, None] * offset[:, None]).sum(3)  # V H 2 n
         size = slots.shape[-1]
         return jnp.concatenate([picked.reshape(-1, size), mine.reshape(-1, size)]).T.reshape(*batch, -1)
+
+
+class SlotPooling(nn.Module):
+    """Reads any number of slots from a few points of view, and starts out knowing nothing of them.
+
+    One view is from the frame's centre, and each other is a softmax over slots. From each, attention heads pick slots
+    by their features and nearness, and report where they lie; from the centre, their velocity and some features too.
+    """
+
+    config: ReadoutConfig = ReadoutConfig()
+
+    @nn.compact
+    def __call__(
+        self,
+        slots: Slots,
+        me: Float[Array, "*batch K"] | None = None,
+        evidence: Float[Array, "*batch K"] | None = None,
+    ) -> Float[Array, "*batch F"]:
+        """`me` and `evidence` are as `SlotReadout`'s."""
+        batch, views, heads = slots.shape[:-2], self.config.readout_views, self.config.readout_heads
+        slots = slots.reshape(-1, *slots.shape[-2:]).transpose(2, 1, 0)  # D K n
+
+        def choose(name: str, count: int, gain: float = GAIN) -> Float[Array, "count K n"]:
+            weights = self.param(name, nn.initializers.lecun_normal(), (len(slots) - FEATURES.start, count))
+            return jnp.tensordot(gain * weights, slots[FEATURES], (0, 0))
+
+        def turned(values: Float[Array, "*batch K"]) -> Float[Array, "1 K n"]:
+            return values.reshape(-1, values.shape[-1]).T[None]
+
+        def pooled(weights: Float[Array, "H K n"], values: Float[Array, "C K n"]) -> Float[Array, "H C n"]:
+            return functools.reduce(jnp.add, jnp.unstack(weights[:, None] * values, axis=2))
+
+        choices, parts = choose("heads", heads), []
+        nearness = 4 * self.param("nearness", nn.initializers.ones, (heads, 1, 1))
+        places: list[Any] = [(0, 0)]
+        if me is not None or views > 1:
+            known = 0 if evidence is None else turned(evidence)
+            me = nn.softmax(choose("views", views - 1) + known, 1) if me is None else turned(me)
+            parts.append(mine := pooled(me, slots[: VELOCITY.stop]))
+            places += zip(mine[:, POSITION, None], 2 * GAIN * me, strict=True)
+        for view, (place, own) in enumerate(places):
+            offset = 2 * (slots[POSITION] - place)
+            distance = jnp.sqrt(offset[0] ** 2 + offset[1] ** 2 + 1e-4)
+            values = offset if view else jnp.concatenate([offset, slots[VELOCITY] / 2, choose("looks", LOOKS, 1)])
+            parts.append(pooled(nn.softmax(choices - nearness * distance - own, 1), values))
+        return jnp.concatenate([part.reshape(-1, slots.shape[-1]) for part in parts]).T.reshape(*batch, -1)
+
+
+Readout = SlotReadout | SlotPooling
+
+
+def make_readout(config: ReadoutConfig) -> Readout:
+    return SlotPooling(config) if config.readout == "pooling" else SlotReadout(config)

@@ -44,6 +44,8 @@ class Experience:
     raw_rewards: Float[Array, " T *batch"] | None = None
     others_actions: Float[Array, "T+1 *batch N-1 A"] | None = None
     """Only for a privileged loss."""
+    others_observations: Float[Array, "T+1 *batch N-1 F"] | None = None
+    """Likewise."""
     others_views: Representation | None = None
     """Likewise: what an agent on state would be given in each other's place."""
 

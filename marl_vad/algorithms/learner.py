@@ -17,6 +17,7 @@ from marl_vad.algorithms.experience import Experience, as_vectors
 from marl_vad.algorithms.optimiser import Parts, descend, first_moments
 from marl_vad.algorithms.weights import split_weights, with_weights
 from marl_vad.config.settings import UsageError
+from marl_vad.encoders.attention import SlotAttention
 from marl_vad.encoders.interface import Representation
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, Scalar, checked_output, is_zero
 from marl_vad.rendering.display import Display
@@ -25,6 +26,8 @@ from marl_vad.rendering.frames import Frames, batch_shape
 Terms = dict[str, Scalar]
 PERCEPTION_PARTS = ("encoder", "finder")
 """The parts of an agent that are clipped apart from its policy."""
+MAP_SLOTS = "map_slots"
+"""The part by which a loss finds slots in a feature map."""
 RUN_ONCE = {"xla_backend_optimization_level": 0}
 """Optimising code that runs once takes longer than running it."""
 
@@ -32,7 +35,7 @@ RUN_ONCE = {"xla_backend_optimization_level": 0}
 @struct.dataclass
 class LearnerState:
     params: Parts
-    """"policy" and, where there is one, each of `PERCEPTION_PARTS` and "loss"."""
+    """"policy" and any of `PERCEPTION_PARTS`, "loss" and `MAP_SLOTS`."""
     optimiser: Parts
     target_params: Parts | None = None
     """A moving average of `params`, if the loss asks for one."""
@@ -106,7 +109,7 @@ class Learner:
         clip, held = self.clip(params, state.target_params, old, inputs, step), state.loss_state or {}
         options: dict[str, Any] = {"rngs": _rngs(key), "mutable": list(held)}
         if (average := state.target_params) is not None:
-            slots = self._part(self.replay(average, old)[1], old).as_slots()
+            slots = self._part(average, self.replay(average, old)[1], old).as_slots()
             targets, _ = module.apply({"params": average["loss"]} | held, slots, method="targets", **options)
             clip = replace(clip, targets=targets)
         output, collections = module.apply({"params": params["loss"]} | held, clip, key, progress, **options)
@@ -133,13 +136,13 @@ class Learner:
     def clip(self, params: Parts, target_params: Parts | None, old: Experience, inputs: Inputs, step: Step) -> Clip:
         """All that the auxiliary loss may see of a group. An episode's agents lie side by side in it."""
         assert self.loss is not None
-        axes, size, seen = old.first.ndim - 1, self._clip_size(old), self._part(step, old)
+        axes, size, seen = old.first.ndim - 1, self._clip_size(old), self._part(params, step, old)
         whole = merged(old, axes)
         part, heads, network = leading(whole, size), self.network.heads, functools.partial(self._bound, params)
 
         def policy(seen: Representation) -> tuple[Any, Any]:
             own = leading(whole, seen.as_slots().shape[1])
-            outputs = network().decide(rows(own.carries, 0).memory, seen, own.available, self._first(own))[1]
+            outputs = network().decide(rows(own.carries, 0).memory, seen, own.available, self._first(own))
             return outputs.policy, outputs.value
 
         def others_policy() -> Any:
@@ -147,7 +150,7 @@ class Learner:
             carry = network().start(part.others_views, batch)
             flags = None if first is None else first[..., None]
             anything = None if part.available is None else jnp.ones(part.others_actions.shape, bool)
-            return network().decide(carry.memory, part.others_views, anything, flags)[1].policy
+            return network().decide(carry.memory, part.others_views, anything, flags).policy
 
         def encode(params: Parts, altered: Frames) -> Any:
             own = leading(whole, batch_shape(altered)[1]) if len(batch_shape(altered)) == 2 else part
@@ -157,7 +160,8 @@ class Learner:
             agent, inputs = self._bound(params), Inputs(altered, own.past_actions)
             carry = agent.start(rows(altered, 0), own.first.shape[1:])
             acted = jax.lax.stop_gradient(agent.perceive(carry, inputs, self._first(own))[:2])
-            return agent.perceive(carry, replace(inputs, acted=acted), self._first(own))[2]
+            seen = agent.perceive(carry, replace(inputs, acted=acted), self._first(own))[2]
+            return self._with_slots(params, seen, own)
 
         def clip_of(own: Experience, seen: Representation) -> Clip:
             return Clip(
@@ -171,10 +175,12 @@ class Learner:
                 representation=seen,
                 rewards=jnp.pad(jnp.asarray(own.raw_rewards), ((0, 1), (0, 0))),
                 others_actions=own.others_actions,
+                others_observations=own.others_observations,
                 policy=policy,
             )
 
         clip = replace(clip_of(part, seen), batch=clip_of(whole, merged(step.seen, axes)), others_policy=others_policy)
+        clip = replace(clip, belief=leading(merged(step.belief, axes), size))
         if self.display is not None:
             clip = replace(
                 clip,
@@ -212,8 +218,8 @@ class Learner:
         loss_state, keeps_average = None, False
         if self.loss is not None and example is not None:
             inputs, step = self.replay(params, example)
-            if self.loss.needs_slots and step.seen.slots is None:
-                raise UsageError(f"the loss {type(self.loss).__name__} needs slots, and this encoder has none")
+            if step.seen.slots is None and (self.loss.needs_slots or self.loss.prefers_slots):
+                params = params | self._slot_finder(jax.random.fold_in(key, 1), step.encoded or step.seen)
             keeps_average, rngs = self.loss.target_decay is not None, _rngs(key) | {"params": key}
             clip = self.clip(params, params if keeps_average else None, example, inputs, step)
             if keeps_average:
@@ -233,9 +239,32 @@ class Learner:
         encoded = math.ceil(old.first.shape[1] * self.network.encoder_share) * math.prod(old.first.shape[2:])
         return (self.loss and self.loss.clip_episodes) or encoded
 
-    def _part(self, step: Step, old: Experience) -> Representation:
+    def _part(self, params: Parts, step: Step, old: Experience) -> Representation:
         """What the agent made of the clip's episodes."""
-        return leading(merged(step.encoded or step.seen, old.first.ndim - 1), self._clip_size(old))
+        seen, own = leading(merged((step.encoded or step.seen, old), old.first.ndim - 1), self._clip_size(old))
+        return self._with_slots(params, seen, own)
+
+    def _with_slots(self, params: Parts, seen: Representation, own: Experience) -> Representation:
+        if MAP_SLOTS not in params:
+            return seen
+        return replace(
+            seen, slots=SlotAttention().apply({"params": params[MAP_SLOTS]}, seen.feature_map, self._first(own))
+        )
+
+    def _slot_finder(self, key: PRNGKeyArray, seen: Representation) -> Parts:
+        """The parameters by which the loss finds slots that the encoder doesn't have, if it can."""
+        assert self.loss is not None
+        name = type(self.loss).__name__
+        if self.loss.needs_slots and self.loss.uses_batch:
+            raise UsageError(f"the loss {name} needs an encoder whose slots the policy reads, such as slots")
+        if seen.feature_map is not None:
+            return {MAP_SLOTS: SlotAttention().init(key, merged(seen.feature_map, seen.feature_map.ndim - 4))["params"]}
+        if self.loss.needs_slots:
+            raise UsageError(
+                f"the loss {name} needs slots, and this encoder's output has no places in it; "
+                "return a feature map, B H W C, from before any flattening or pooling, or B K D slots"
+            )
+        return {}
 
 
 @functools.cache

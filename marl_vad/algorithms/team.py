@@ -12,7 +12,7 @@ from jaxtyping import Array
 from marl_vad.agents.agent import Agent, Inputs
 from marl_vad.agents.heads import ActorCritic, Available
 from marl_vad.agents.memory import GRU, recent_actions
-from marl_vad.agents.readout import SlotReadout
+from marl_vad.agents.readout import make_readout
 from marl_vad.algorithms.experience import Episodes, Experience, as_vectors
 from marl_vad.config.agent import ReadoutConfig
 from marl_vad.config.run import RunConfig
@@ -88,16 +88,17 @@ class Group:
             raise UsageError("this loss reads the other agents' actions, and there is no other agent")
         theirs = np.array([[other for other in everyone if other != agent] for agent in self.agents])
         width = max(map(task.num_actions, everyone))
-        vectors = (as_vectors(own, width, task.continuous) for own in episodes.actions)
-        actions = jnp.stack([jnp.pad(own, ((0, 0), (0, 0), (0, width - own.shape[-1]))) for own in vectors], 2)
+        actions = _side_by_side([as_vectors(own, width, task.continuous) for own in episodes.actions])
+        observe = jax.vmap(jax.vmap(lambda state: [task.observe(state, agent) for agent in everyone]))
+        known = {"others_actions": actions, "others_observations": _side_by_side(observe(episodes.states))}
         if not views:
-            return {"others_actions": actions[:, :, theirs]}
+            return jax.tree.map(lambda x: x[:, :, theirs], known)
         alike = {(_kind(replace(self, agents=(agent,))), task.num_actions(agent)) for agent in everyone}
         if self.display is not None or len(alike) > 1:
             raise UsageError("this loss is for an agent on state, among others with its kind of observation and action")
         seen = jax.vmap(jax.vmap(replace(self, agents=everyone).record))(episodes.states)
         seen = replace(seen, actions=recent_actions(actions, episodes.first, self.past_actions))
-        return jax.tree.map(lambda x: x[:, :, theirs], {"others_actions": actions, "others_views": seen})
+        return jax.tree.map(lambda x: x[:, :, theirs], known | {"others_views": seen})
 
     def _record(self, state: Any, backdrop: Backdrop | None, agent: int) -> Any:
         task, camera = self.task, self.task.config.render.camera
@@ -170,11 +171,11 @@ def _alone(task: Task, config: RunConfig, agent: int, head: ActorCritic) -> Grou
     if observes == "pixels":
         (encoder := make_encoder(config)).check(task, config.render)
         finder = SelfFinder(head.num_actions) if finds_itself else None
-        readout = SlotReadout(policy.narrowed(ReadoutConfig))
+        readout = make_readout(policy.narrowed(ReadoutConfig))
         network = Agent(head, memory, readout, encoder, finder, config.ppo.encoder_share)
         return Group(task, (agent,), "pixels", network, make_display(task, (agent,), encoder.form), past)
     if observes == "state" and config.state_reader == "entities" and _example(lambda s: task.entities(s, agent), task):
-        network = Agent(head, memory, SlotReadout(policy.narrowed(ReadoutConfig)))
+        network = Agent(head, memory, make_readout(policy.narrowed(ReadoutConfig)))
         return Group(task, (agent,), "entities", network, past_actions=past)
     return Group(task, (agent,), "nothing" if observes == "nothing" else "vector", Agent(head, memory), None, past)
 
@@ -196,3 +197,9 @@ def _example(function: Callable[[Any], Any], task: Task) -> Any:
 
 def _stacked(trees: list[Any]) -> Any:
     return jax.tree.map(lambda *each: jnp.stack(each), *trees)
+
+
+def _side_by_side(vectors: list[Array]) -> Array:
+    """Each agent's `T B` vectors, padded with zeros to the widest."""
+    width = max(own.shape[-1] for own in vectors)
+    return jnp.stack([jnp.pad(own, ((0, 0), (0, 0), (0, width - own.shape[-1]))) for own in vectors], 2)

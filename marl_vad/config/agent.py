@@ -42,7 +42,7 @@ class PolicyConfig(Settings):
 
     settings_table = "policy"
 
-    memory: Literal["gru", "none"] = "none"
+    memory: Literal["gru", "none"] = "gru"
     """gru: a recurrent layer before the head, trained through time."""
     width: Width = 64
     """Width of the memory, and of the head's two hidden layers."""
@@ -57,6 +57,9 @@ class ReadoutConfig(Settings):
 
     settings_table = "policy"
 
+    readout: Literal["offsets", "pooling"] = "offsets"
+    """offsets: heads start on a slot's first features, its colour in true entities. pooling: they start at random, and
+    report some of its features too."""
     readout_views: Count = 3
     """How many guesses at its own slot an agent reads the other slots from."""
     readout_heads: Count = 6

@@ -46,6 +46,8 @@ TASKS = Role(
     "task_options",
     {
         "partners": "tasks.spread:Partners",
+        "centred": "tasks.spread:Centred",
+        "team": "tasks.spread:Team",
         "textured": "tasks.spread:Textured",
         "sparse": "tasks.spread:Sparse",
         "novices": "tasks.spread:Novices",
@@ -76,6 +78,8 @@ ENCODERS = Role(
     "encoder",
     "encoder.options",
     {
+        "attention": "encoders.attention:LearnedSlots",
+        "convnet": "encoders.convnet:ConvNet",
         "tracker": "encoders.tracker:Tracker",
         "nature": "encoders.baselines:NatureCNN",
         "keypoints": "encoders.baselines:Keypoints",
@@ -83,7 +87,7 @@ ENCODERS = Role(
         "light": "legacy.encoders:SlotEncoder",
         "plain": "legacy.encoders:Plain",
     },
-    aliases={"slots": "tracker", "cnn": "nature"},
+    aliases={"slots": "attention", "cnn": "convnet"},
 )
 
 LOSSES = Role(
@@ -101,6 +105,7 @@ LOSSES = Role(
         "reward": "losses.rivals:RewardPrediction",
         "vad-mirror": "losses.mirror:MirrorVAD",
         "bco": "losses.imitation:CloningFromObservation",
+        "liam": "losses.liam:OthersModel",
         "imitation": "losses.true_actions:CopyTrueActions",
     },
 )

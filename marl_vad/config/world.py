@@ -71,6 +71,8 @@ class RenderConfig(FrameConfig):
     """Smaller things are drawn at this radius; a landmark's own is about one pixel."""
     own_colour: bool = True
     """Draw the agent that looks in a colour of its own."""
+    swap_colours: bool = False
+    """Draw it red, its teammates green and the landmarks blue, to show that nothing depends on which is which."""
 
 
 class TaskConfig(Settings):

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.config.settings import Precision, Table, Width, merge
+from marl_vad.config.settings import Precision, Table, Width
 from marl_vad.encoders.interface import Encoder, Representation, restarted
 from marl_vad.encoders.patch_layers import PatchDense, PatchFeatures
 from marl_vad.encoders.slot_attention import POSITION, VELOCITY, join, moved
@@ -58,7 +58,7 @@ class NatureCNN(OneFrameMemory):
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
-        return merge(super().settings(task, agent), {"ppo": {"encoder_rate": 0.1, "encoder_share": 0.25}})
+        return {"decoder": {"kind": "cells"}, "ppo": {"encoder_rate": 0.1, "encoder_share": 0.25}}
 
     @nn.compact
     def look(self, frames: Frames) -> Float[Array, "*batch F"]:
@@ -96,11 +96,12 @@ class Keypoints(OneFrameMemory):
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
-        training = {
+        return {
+            "decoder": {"kind": "cells"},
             "ppo": {"encoder_rate": 1.0, "encoder_share": 0.25},
             "vad": {"elbo_share": 0.01, "forward_gain": 0.1},
+            "policy": {"own_actions": not task.shows_self},
         }
-        return merge(super().settings(task, agent), training, {"policy": {"own_actions": not task.shows_self}})
 
     @nn.compact
     def look(self, frames: Frames) -> Float[Array, "*batch K D"]:

@@ -1,5 +1,6 @@
 """What an encoder is given, and what it makes of it."""
 
+from dataclasses import replace
 from typing import Any, ClassVar
 
 import flax.linen as nn
@@ -16,6 +17,9 @@ from marl_vad.rendering.frames import Frames, batch_shape, coordinates, frame_sh
 
 SPOT = 0.1
 """The radius of the spot that shows where a slot is, where a frame spans 2."""
+
+FeatureMap = Float[Array, "*batch h w C"]
+"""Features for each cell of a grid that covers the frame, from its top left."""
 
 
 @struct.dataclass
@@ -34,7 +38,7 @@ class Representation:
     present: Bool[Array, "*batch K"] | None = None
     """Which slots are in use, if not all."""
     cells: Any = None
-    """The encoder's own `Cells`, for a decoder. They are too large to carry, so only a sequence has them."""
+    """The encoder's own `Cells`, for a decoder."""
     guesses: Float[Array, "*batch K A"] | None = None
     """The agent's part, if it looks for itself: for each slot, logits of the action that its last move shows."""
     evidence: Float[Array, "*batch K"] | None = None
@@ -43,6 +47,12 @@ class Representation:
     """The agent's latest actions, if it is given them: one-hot, oldest first, and zeros for any before the episode."""
     me: Float[Array, "*batch K"] | None = None
     """Only for true entities: which of them the agent is."""
+    feature_map: FeatureMap | None = None
+    """Beside features: a loss that needs slots finds its own in it."""
+
+    def stored(self) -> "Representation":
+        """Without what is too large to keep for each frame of a rollout, and only a loss reads."""
+        return replace(self, cells=None, feature_map=None)
 
     def as_slots(self) -> Float[Array, "*batch K D"]:
         """The slots, or else the features as a single slot."""
@@ -65,7 +75,8 @@ class Encoder(nn.Module, Part):
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
         """The defaults that it brings to a run's other settings, for this agent of this task."""
-        return {"decoder": {"kind": "cells"}}
+        vad = {"present_share": 0.5, "elbo_weight": 1e-3, "forward_gain": 0.1}
+        return {"decoder": {"kind": "paint"}, "vad": vad, "curl": {"episodes": 0}}
 
     @nn.nowrap
     def check(self, task: Any, frames: FrameConfig) -> None:

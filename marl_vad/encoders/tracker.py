@@ -33,7 +33,7 @@ class Tracker(RecurrentSlots):
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
         training = {"ppo": {"encoder_rate": 3.0, "encoder_share": 0.125}, "vad": {"elbo_share": 0.01}}
-        return merge(super().settings(task, agent), training, slot_for_each_thing(task))
+        return merge({"decoder": {"kind": "cells"}}, training, slot_for_each_thing(task))
 
     @nn.nowrap
     def check(self, task: Any, frames: FrameConfig) -> None:

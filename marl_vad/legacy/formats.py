@@ -71,7 +71,7 @@ def _video(old: Table, version: int) -> Table:
         old = merge(old, {"held_out": 0.0, "video": {"tracker": "slots", "moving_camera": True}})
     return old | {
         "encoder": _without(old["encoder"], "options feature_width"),
-        "vad": _without(old["vad"], "self_weight"),
+        "vad": _without(old["vad"], "self_weight") | {"present_share": 0.0},
     }
 
 
@@ -81,11 +81,15 @@ def _game(old: Table, version: int) -> Table:
         old = merge(old, _as_the_scripts_trained(old["algorithm"] == "vdn"))
     agent, algorithm = old["agent"], old["algorithm"]
     loss = "imitation" if agent.get("imitates") else agent["loss"]
-    sees, ppo, policy = agent["observes"] == "pixels", old["ppo"], old["policy"] | {"memory": "none"}
+    sees, ppo, policy = (
+        agent["observes"] == "pixels",
+        old["ppo"],
+        old["policy"] | {"memory": "none", "readout": "offsets"},
+    )
     if not sees:
         ppo, policy = _without(ppo, "encoder_rate encoder_share"), _without(policy, "own_actions")
     if agent["observes"] == "nothing":
-        policy = _without(policy, "readout_views readout_heads readout_features")
+        policy = _without(policy, "readout readout_views readout_heads readout_features")
     if loss in ("none", "imitation"):  # copying from state didn't heed these
         ppo = _without(ppo, "loss_weight loss_fade") | (
             {} if loss == "none" else {"loss_weight": 1.0, "loss_fade": 0.0}
@@ -118,7 +122,7 @@ def _task(old: Table) -> Table:
         return rules | {"task_options": old.get("task_options", {})}
     if env == "overcooked":
         return rules | {"task": "cramped_room" if old["partners"] == "learn" else "overcooked"}
-    game = _only(old, "num_agents continuous") | {"task": env, "render": render}
+    game = _only(old, "num_agents continuous") | {"task": env, "render": render | {"swap_colours": False}}
     if env != "simple_spread":
         return game
     spread = _only(old, "sort_observations cover_radius decoys") | {"teammates": old["partners"]}
@@ -143,10 +147,10 @@ def _encoder(old: Table) -> Table:
 def _loss(name: str, old: Table) -> Table:
     vad = _only(old["vad"], _SIZES.get(name, ""))
     if name in ("vad", "vad-self"):
-        vad = _without(old["vad"], "forward_context" + " self_weight" * (name == "vad"))
+        vad = _without(old["vad"], "forward_context" + " self_weight" * (name == "vad")) | {"present_share": 0.0}
         vad |= {"num_actions": 6} if (name, old["env"]) == ("vad-self", "overcooked") else {}
     own = {key.partition("_")[2]: value for key, value in old["rivals"].items() if key.startswith(f"{name}_")}
-    tables = {name: own} | {"vad": vad}
+    tables = {name: own | ({"episodes": 2} if name == "curl" else {})} | {"vad": vad}
     if name in ("vad-mirror", "bco"):
         tables["mirror"] = _without(old["mirror"], "motion_weight" * (name == "bco"))
     tables |= _only(old, "decoder" * (name in _DECODING) + " imitation" * (name == "imitation"))

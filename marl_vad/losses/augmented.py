@@ -1,6 +1,6 @@
 """The rivals that learn from randomly shifted frames."""
 
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import dm_pix
 import flax.linen as nn
@@ -9,6 +9,7 @@ import jax.numpy as jnp
 import optax
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float, PRNGKeyArray
+from pydantic import Field
 
 from marl_vad.config.settings import Fraction, Weight
 from marl_vad.encoders.interface import Representation
@@ -39,12 +40,16 @@ class Contrastive(Rival):
 
     decay: Fraction = 0.95
     """Decay of its key encoder, per gradient step."""
+    episodes: Annotated[int, Field(ge=0, le=4096)] = 2
+    """In its clip, so that some wrong answers are from another episode. At 0, all that are encoded again."""
     sizes: ModelWidth = ModelWidth()
 
     settings_table = "curl"
     uses_encoder: ClassVar[bool] = True
-    clip_episodes: ClassVar[int | None] = 2
-    """So that some of the wrong answers are from another episode."""
+
+    @property
+    def clip_episodes(self) -> int | None:  # type: ignore[override]
+        return self.episodes or None
 
     @property
     def target_decay(self) -> float:

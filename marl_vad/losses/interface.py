@@ -23,12 +23,13 @@ _ON_REQUEST = {
     "uses_actions": ("actions", "guesses", "guess"),
     "uses_rewards": ("rewards",),
     "uses_policy": ("policy",),
+    "uses_belief": ("belief",),
     "uses_encoder": ("encode", "encode_target"),
-    "uses_others_actions": ("others_actions",),
+    "uses_others_actions": ("others_actions", "others_observations"),
     "uses_others_views": ("others_policy",),
     "uses_batch": ("batch",),
 }
-NEEDS = ("needs_slots", *_ON_REQUEST)
+NEEDS = ("needs_slots", "prefers_slots", *_ON_REQUEST)
 
 
 @struct.dataclass
@@ -74,6 +75,10 @@ class Clip:
     batch: "Clip | None" = None
     """All the episodes that the policy learns from beside these, which come first. It has no frames, and the slots of
     those that weren't encoded again are what the agent saw when it acted. Only if the loss asks."""
+    others_observations: Float[Array, "T B N-1 F"] | None = None
+    """With `others_actions`: the vectors that the task gives the other agents, padded with zeros to the widest."""
+    belief: Float[Array, "T B F"] | None = None
+    """All that the agent's head reads: its features, its latest actions and its memory. Only if the loss asks."""
 
     @property
     def features(self) -> Float[Array, "T B F"]:
@@ -149,13 +154,17 @@ class AuxiliaryLoss(nn.Module, Part):
     """A flax module that turns a clip into a loss. Its gradient reaches the encoder through `clip.slots`."""
 
     needs_slots: ClassVar[bool] = False
-    """Set it to refuse an encoder that has none."""
+    """Set it to be given slots: the encoder's, or ones found in its feature map. Any other encoder is refused."""
+    prefers_slots: ClassVar[bool] = False
+    """The same, but any other encoder's features will do."""
     uses_actions: ClassVar[bool] = False
     """Set it to be given the agent's own actions."""
     uses_rewards: ClassVar[bool] = False
     """Set it to be given the agent's rewards."""
     uses_policy: ClassVar[bool] = False
     """Set it to be given `clip.policy`. The loss's gradient then reaches the actor and the critic too."""
+    uses_belief: ClassVar[bool] = False
+    """Set it to be given `clip.belief`. The loss's gradient then reaches the read-out and the memory too."""
     uses_encoder: ClassVar[bool] = False
     """Set it to be given `clip.encode` and, with a `target_decay`, `clip.encode_target`."""
     uses_others_actions: ClassVar[bool] = False

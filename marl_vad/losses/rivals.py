@@ -32,6 +32,8 @@ class DecodingRival(Decodes, Rival):
     decoder_config: DecoderConfig = DecoderConfig()
     precision: Precision = "float32"
 
+    prefers_slots: ClassVar[bool] = True
+
     @nn.nowrap
     def drawable(self, slots: Slots, clip: Clip, present: Array | None) -> tuple[Slots, Array | None]:
         """Slots for the decoder, and which are present. Of an encoder's features, a linear layer makes some."""

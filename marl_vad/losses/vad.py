@@ -26,6 +26,9 @@ class VADConfig(InverseSizes, ForwardSizes):
 
     recon_weight: Weight = 1.0
     """The thesis's lambda_recon. At 0 there is no decoder."""
+    present_share: Fraction = 0.0
+    """The share of the reconstruction that is of a frame from its own slots, not from the predicted ones. Without
+    any, a slot may sit beside its thing and leave the forward model to move it there."""
     elbo_weight: Weight = 0.3
     """The thesis's lambda_ELBO."""
     elbo_share: Fraction = 1.0
@@ -113,6 +116,9 @@ class VAD(Decodes, AuxiliaryLoss):
         if clip.frames is not None and not is_zero(config.recon_weight):
             drawn = predicted if config.elbo_share == 1 else predict(clip)[1]  # the same slots, undamped
             error, named = reconstruction(self.decoder, drawn, clip, present, transitions)
+            if config.present_share:
+                own, _ = reconstruction(self.decoder, clip.slots[1:], clip, present, transitions)
+                error, named = error + config.present_share * (own - error), named | {"present_recon": own}
             loss, terms = loss + config.recon_weight * error, terms | named
         return loss, terms
 

@@ -3,6 +3,7 @@
 Positions in a frame run from -1 to 1: x to the right, y upward.
 """
 
+import functools
 from collections.abc import Sequence
 
 import jax
@@ -138,6 +139,20 @@ def as_planes(frames: Frames, places: Sequence[int] | None = None) -> Float[Arra
     height, width = frame_shape(frames)
     grid = as_images(frames).reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH, 3)
     return chosen(grid.transpose(0, 5, 2, 4, 1, 3).reshape(*batch_shape(frames), 3, PATCH**2, -1))
+
+
+def shrunk(frames: Frames, side: int) -> Float[Array, "*batch 3 16 h w"]:
+    """`as_planes`, after halving the frames by means of 2×2 pixels until they fit this side, or can't be halved."""
+    batch, cells = batch_shape(frames), [own // PATCH for own in frame_shape(frames)]
+    take, planes = functools.partial(as_planes, frames), None
+    while PATCH * max(cells) > side and not (cells[0] % 2 or cells[1] % 2):
+        corners = np.array([0, 2, 8, 10])  # of a patch's four squares
+        means = stored(sum((take(corners + step) for step in (1, 4, 5)), take(corners)) / 4)
+        cells = [own // 2 for own in cells]
+        squares = means.reshape(-1, 2, 2, cells[0], 2, cells[1], 2).transpose(0, 4, 1, 6, 2, 3, 5)
+        planes = squares.reshape(*batch, 3, PATCH**2, -1)
+        take = functools.partial(jnp.take, planes, axis=-2)
+    return (as_planes(frames) if planes is None else planes).reshape(*batch, 3, PATCH**2, *cells)
 
 
 def as_images(frames: Frames) -> Float[Array, "*batch H W 3"]:

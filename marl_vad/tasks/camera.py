@@ -21,6 +21,7 @@ COLOURS = {
     "food": MAGENTA,
     "forest": (0.0, 0.4, 0.4),
 }
+SWAPPED = {"self": RED, "teammate": GREEN, "landmark": BLUE}
 OUT_OF_SIGHT = 4.0
 """A position far outside the frame."""
 
@@ -44,7 +45,8 @@ class Camera:
 
         radius = np.asarray(env.rad)[[*range(len(env.rad)), *[agent] * decoys]]
         radius = np.maximum(radius, config.min_radius) / config.view
-        colour = np.array([COLOURS[role(entity)] for entity in range(len(names))], np.float32)
+        palette = COLOURS | SWAPPED if config.swap_colours else COLOURS
+        colour = np.array([palette[role(entity)] for entity in range(len(names))], np.float32)
         on_top = (np.arange(len(names)) == agent) & config.own_colour
         self.order = np.lexsort((on_top, -radius))  # small things in front, so that nothing large hides them
         self.radius, self.colour = radius[self.order].astype(np.float32), colour[self.order]

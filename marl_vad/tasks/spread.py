@@ -24,6 +24,7 @@ TIE_BREAK = 0.1
 """Beside a sparse reward, the expert counts this much of the dense one."""
 MOST_SCRIPTED = 6
 """Agents. Competent partners and experts try every assignment of them to landmarks."""
+CENTRED = RenderConfig(camera="agent", size=32, min_radius=0.1)
 
 
 class SimpleSpread(MPE):
@@ -108,6 +109,21 @@ class Partners(SimpleSpread):
     """Simple Spread beside two fixed, competent partners."""
 
     teammates = "competent"
+
+
+class Centred(Partners):
+    """partners, in small frames that are centred on the agent."""
+
+    render = CENTRED
+
+
+class Team(SimpleSpread):
+    """Simple Spread, where all three agents are under test, share weights, and see frames like centred's."""
+
+    render = CENTRED
+
+    def settings(self) -> Table:
+        return merge(super().settings(), {"pixel_agents": list(range(self.num_agents)), "share_parameters": True})
 
 
 class Novices(SimpleSpread):

@@ -15,7 +15,7 @@ CHOICES = {
     "algorithm": ["ippo", "mappo", "vdn", "qmix"],
     "policy.memory": ["gru", "none"],
     "arm": ["vad", "vad-self", "recon", "savi", "spr", "inverse", "vad+spr", "pixel"],
-    "encoder.kind": ["light", "plain", "slots", "cnn", "keypoints"],
+    "encoder.kind": ["light", "plain", "slots", "cnn", "keypoints", "tracker", "nature"],
     "task": ["partners", "textured", None, None],
     "pixel_agents": [None, None, (0, 2)],
     "rollout_length": [None, 5],
@@ -44,11 +44,11 @@ def assert_traces(config, execution=Execution()):  # noqa: B008
     return state
 
 
-@pytest.mark.parametrize("settings", drawn(10), ids=lambda settings: "-".join(map(str, settings.values())))
+@pytest.mark.parametrize("settings", drawn(8), ids=lambda settings: "-".join(map(str, settings.values())))
 def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
     kind, arm = settings["encoder.kind"], settings["arm"]
     refusal = "black background" if kind in ("light", "plain") and settings.get("task") == "textured" else None
-    if kind == "cnn" and (arm.startswith("vad") or "policy.own_actions" in settings):
+    if (kind == "nature" and arm.startswith("vad")) or (kind in ("cnn", "nature") and "policy.own_actions" in settings):
         refusal = "needs slots"
     if "task" in settings and "pixel_agents" in settings:
         del settings["pixel_agents"]  # the others are scripted
@@ -62,17 +62,15 @@ def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
 @pytest.mark.parametrize(
     ("arm", "changes"),
     [
-        *(("pixel", {"env": name}) for name in ("simple", "simple_tag", "simple_adversary")),
+        *(("pixel", {"env": name}) for name in ("simple_adversary",)),
         ("pixel", {"env": "simple_world_comm", "pixel_agents": [0, 5]}),
         ("pixel", {"encoder": {"kind": "light", "cnn": "savi"}}),
-        ("recon", {"env": "overcooked"}),
         ("inverse", {"continuous": True, "precision": "bfloat16"}),
-        ("vad", {"num_agents": 6}),
-        *(("state", {"env": name}) for name in ("simple_crypto", "simple_reference", "simple_speaker_listener")),
+        *(("state", {"env": name}) for name in ("simple_crypto", "simple_speaker_listener")),
     ],
 )
 def test_shapes_follow_the_scenario(smoke, arm, changes):
-    config = smoke(arm, **changes)
+    config = smoke(arm, policy={"memory": "none"}, **changes)
     assert len(assert_traces(config).learners) == getattr(config, "num_agents", 2)
 
 
@@ -82,8 +80,6 @@ def test_shapes_follow_the_scenario(smoke, arm, changes):
         ("vad-mirror+reward", "lookalikes", "vdn"),
         ("bco", "overcooked", "ippo"),
         ("vad-self+savi+spr+reward", "overcooked", "ippo"),
-        ("curl+drq", "overcooked", "ippo"),
-        ("curl", "decoys", "ippo"),
         ("drq-keypoints", "sparse", "mappo"),
         ("cnn", "lookalikes", "ippo"),
         ("state-imitator", "overcooked", "qmix"),

@@ -54,7 +54,7 @@ def vad(smoke):
     ("arm", "changes"),
     [
         ("vad-light", {}),
-        ("pixel", {"encoder": {"kind": "plain"}, "ppo": {"encoder_share": 1.0}, "episode_length": 10}),
+        ("pixel", {"task": "centred", "episode_length": 3, "rollout_length": 6}),
         ("vad", {"task": "textured", "encoder": {"kind": "keypoints"}, "episode_length": 3, "rollout_length": 6}),
     ],
 )

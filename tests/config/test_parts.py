@@ -112,7 +112,7 @@ def test_help_lists_them(mine, capsys):
     [
         (
             "--arm pixel --vad.elbo-weight 1",
-            r"vad.elbo_weight is no setting of these runs \(simple_spread, ippo, tracker\)",
+            r"vad.elbo_weight is no setting of these runs \(simple_spread, ippo, atten",
         ),
         ("--arm recon --vad.width 8", "vad.width is no setting"),
         ("--arm state --encoder.kind cnn", "encoder.kind is no setting"),
@@ -165,7 +165,11 @@ def test_a_flag_overrides_what_the_task_brings(tmp_path):
 
 
 def test_a_run_stores_the_encoder_that_a_name_stood_for(smoke):
-    assert [smoke(arm).encoder.kind for arm in ("pixel", "cnn", "spr-keypoints")] == ["tracker", "nature", "keypoints"]
+    assert [smoke(arm).encoder.kind for arm in ("pixel", "cnn", "spr-keypoints")] == [
+        "attention",
+        "convnet",
+        "keypoints",
+    ]
 
 
 def test_the_self_term_has_a_latent_action_for_each_of_the_task_s(game, smoke):

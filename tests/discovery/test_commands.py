@@ -10,7 +10,7 @@ import pytest
 import tomli_w
 from PIL import Image, ImageDraw
 
-from marl_vad import Discovered, SlotEncoder, TrainedRun, UsageError, load_study, train_study, write_report
+from marl_vad import Discovered, TrainedRun, UsageError, load_study, train_study, write_report
 from marl_vad.cli.main import main
 from marl_vad.discovery.clips import read_clips
 from marl_vad.discovery.config import load_discovery
@@ -18,6 +18,7 @@ from marl_vad.discovery.following import follow
 from marl_vad.discovery.footage import make_video_model, make_video_trainer
 from marl_vad.discovery.scores import mask_score
 from marl_vad.discovery.training import first_params
+from marl_vad.encoders.plain_module import make_encoder
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 from marl_vad.storage.journal import Journal
@@ -110,7 +111,7 @@ def test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames(
     assert all(jax.tree.leaves(same))
     assert "Before its 416 steps, pixel watched 128 frames" in write_report([tmp_path]).digest
     other = load_study("smoke", settings={"arms": ["pixel"], "init_from": str(mpe), "encoder": {"slot_width": 5}})
-    with pytest.raises(UsageError, match="slot_width is 4 there, 5 here"):
+    with pytest.raises(UsageError, match="init_from has another encoder"):
         train_study(other, tmp_path / "other")
 
 
@@ -123,7 +124,7 @@ def test_dense_slots_learn_a_textured_world_and_start_a_task_of_the_suite(tmp_pa
     assert after.perception.features.shape[-1] == 8 + 48 + 6
     assert (pd.read_csv(path / "eval.csv").filter(regex="surprise|foresight").diff().sum() < 0).tolist() == [True] * 2
     (run,) = load_study(settings={"task": "textured", "arms": ["pixel"], "seeds": [0], "init_from": str(path)}).runs
-    fresh = jax.eval_shape(SlotEncoder(run.encoder).init, jax.random.key(0), np.zeros((1, 1, 64, 64, 3)))["params"]
+    fresh = jax.eval_shape(make_encoder(run).init, jax.random.key(0), np.zeros((1, 1, 64, 64, 3)))["params"]
     params, frames = pretrained_encoder(run)
     assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, fresh) and frames == 200 * 2 * 16
 
@@ -207,18 +208,18 @@ def test_the_thesis_build_traces_on_video():
         ("discover --world mpe --scenery texture", "add --encoder.kind slots"),
         ("discover --world mpe --scenery walls --encoder.kind slots", "mpe has no walls"),
         ("discover --video a.mp4 --scenery walls", "scenery is for --world"),
-        ("train --arm vad --vad.forward-context", "has no effect with ippo"),
+        ("train --arm vad --vad.forward-context", "no setting of these runs"),
         ("discover --world mpe --preset thesis --batch-size 4096", "lower --batch-size"),
         ("discover --video a.mp4 --video.tracker slots --video.stride 2", "use video.every"),
         ("discover --video a.mp4 --video.tracker regions --preset thesis", "needs light slots"),
         ("discover --video a.mp4 --video.tracker regions --encoder.kind slots", "needs light slots"),
         ("discover --world mpe --encoder.grouping learned", "add --encoder.kind slots"),
-        ("train --task partners --arm vad --encoder.grouping learned", "only discover learns"),
-        ("discover --world mpe --encoder.kind cnn", "built-in slot encoders"),
+        ("train --task partners --arm vad --encoder.grouping learned", "no setting of these runs"),
+        ("discover --world mpe --encoder.kind cnn", "unknown kind of slot encoder"),
         ("discover --video a.mp4", "No such file"),
         ("probe .", "holds no run"),
         ("mirror nowhere", "holds no run"),
-        ("train --arm vad --init-from nowhere", "is not a run"),
+        ("train --arm vad --init-from nowhere", "needs a run of discover"),
     ],
 )
 def test_mistakes_are_refused_and_nothing_is_written(line, message, tmp_path, monkeypatch, capsys):

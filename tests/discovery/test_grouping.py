@@ -3,7 +3,6 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad import EncoderConfig
 from marl_vad.discovery.networks.grouping import grouping_error
 from marl_vad.encoders.slot_attention import LightAttention, join
 from marl_vad.encoders.tokens import Tokens
@@ -30,7 +29,7 @@ def test_it_is_the_length_of_a_code_that_names_a_slot_and_then_a_place_and_colou
 
 @pytest.mark.parametrize("log_gains", [0.0, -0.01, -2.0])
 def test_a_learned_scale_never_falls_to_where_slots_could_not_part_again(log_gains):
-    attention = LightAttention(EncoderConfig(kind="slots", grouping="learned"))
+    attention = LightAttention(2, learns_grouping=True)
     slots = join(jnp.array([[-0.5, 0], [0.5, 0]]), jnp.zeros((2, 3)))
 
     @jax.jit

@@ -1,6 +1,7 @@
 import errno
 import json
 import shutil
+from pathlib import Path
 
 import imageio.v3 as iio
 import jax
@@ -20,6 +21,7 @@ from marl_vad.reporting.watch import write_gif
 from marl_vad.storage.checkpoints import Checkpoints
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.journal import Journal
+from marl_vad.storage.published import shipped_agent
 
 TABLES = ("metrics.csv", "eval.csv")
 
@@ -112,7 +114,8 @@ def test_diagnosis_sets_a_losss_gradient_beside_ppos(finished, monkeypatch):
 
 def test_a_checkpoint_plays_among_more_agents(finished):
     run = TrainedRun(finished, num_agents=4)
-    assert run.trainer.side(run.play(np.arange(1)), 0).seen.slots.shape == (27, 1, 9, 8)
+    assert run.trainer.side(run.play(np.arange(1)), 0).seen.slots.shape == (27, 1, 10, 12)
+    assert TrainedRun(shipped_agent(Path("partners")), num_agents=4).config.encoder.num_slots == 9  # a tracker's grow
 
 
 def test_watch_draws_every_frame(finished, tmp_path):

@@ -6,7 +6,7 @@ from scipy.signal import correlate
 
 from marl_vad import DecoderConfig
 from marl_vad.encoders.cells import Cells
-from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, cells_error, convolve_enlarged
+from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, PaintDecoder, cells_error, convolve_enlarged
 from marl_vad.losses.latent_actions import gumbel_softmax
 
 KEY = jax.random.key(0)
@@ -63,3 +63,15 @@ def test_scenery_that_matches_a_frame_leaves_the_cells_term_nothing_to_explain()
     walled = Cells(jnp.full((4, 4), -20.0), wall, jnp.arange(4), *[one] * 3, jnp.zeros((3, 4)), (8, 8))
     peak = 1.5 * np.log(2 * np.pi * 0.05**2)
     assert cells_error(walled, 2.0, wall) == pytest.approx(peak, rel=1e-4) and cells_error(walled, 2.0) > peak + 1
+
+
+@pytest.mark.parametrize("ground", [0.0, 0.7])
+def test_paint_scores_the_share_of_a_picture_that_its_blobs_leave_unexplained_on_any_ground(ground):
+    x, y = np.meshgrid((np.arange(8) - 3.5) / 4, (3.5 - np.arange(8)) / 4)
+    blob = np.exp(-20 * np.logaddexp(0, 1) * ((x - 0.3) ** 2 + (y + 0.5) ** 2))
+    frame = ground + np.kron(blob, np.ones((8, 8)))[..., None] * [0.25, 0, 0]
+    slots = np.array([[[0.3, -0.5, 0, 0, strength]] for strength in (1.0, 0.5, 0.0)])
+    params = {"params": {"Dense_0": {"kernel": np.eye(1, 4), "bias": np.zeros(4)}}}
+    errors = PaintDecoder(DecoderConfig(kind="paint")).apply(params, slots, np.stack([frame] * 3))
+    variance = (0.25 * blob).var() / 3
+    np.testing.assert_allclose(errors, np.array([0, 0.25, 1]) * variance / (variance + 1e-4), atol=1e-4)

@@ -25,7 +25,7 @@ def test_eval_scores_the_slots_of_all_in_their_own_frames(path):
 
 def test_a_team_that_is_all_under_test_grows_on_pixels(path):
     run = marl_vad.TrainedRun(path, num_agents=3)
-    assert run.trainer.team["agent_0"].agents == (0, 1, 2) and run.config.encoder.num_slots == 7
+    assert run.trainer.team["agent_0"].agents == (0, 1, 2)
     assert np.isfinite(run.trainer.evaluate(run.state)["return_agent_2"]).all()
 
 

@@ -74,4 +74,4 @@ def test_a_loss_keeps_a_name_that_a_built_in_arm_has(tmp_path, name):
     (tmp_path / "mine.py").write_text(f"from marl_vad import Reconstruction as {name}")
     for text in (f'arms = ["mine.py:{name}"]', f'arms = ["{name}"]\ndefine.{name}.agent.loss = "mine.py:{name}"'):
         run = study_of(tmp_path, text).runs[0]
-        assert (run.arm, run.agent.loss, run.encoder.kind) == (name.lower(), f"{tmp_path}/mine.py:{name}", "tracker")
+        assert (run.arm, run.agent.loss, run.encoder.kind) == (name.lower(), f"{tmp_path}/mine.py:{name}", "attention")

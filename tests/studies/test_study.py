@@ -66,11 +66,11 @@ def test_files_as_people_save_them_mean_the_same(tmp_path, text):
         ('env = "simple_facmac"\ncontinuous = false', "continuous actions only"),
         ('env = "simple"\nnum_agents = 2', "must be 1"),
         ("pixel_agents = [3]", "below num_agents"),
-        ("num_agents = 6\n[encoder]\nnum_slots = 7", "at least 12"),
+        ("num_agents = 6\n[encoder]\nkind = 'tracker'\nnum_slots = 7", "at least 12"),
         ('arm = "vad-self"\ncontinuous = true', "discrete actions"),
         ('arm = "vad-self"\nvad.num_actions = 4', "A = 4"),
         ("continuous = true\npolicy.own_actions = true", "discrete actions"),
-        ("encoder.slot_width = 2", "greater than or equal to 3"),
+        ("encoder = { kind = 'tracker', slot_width = 2 }", "greater than or equal to 3"),
         ("seed_counts.vda = 2", "unknown arm 'vda'"),
         ("", "no settings"),
         ('algorithm = "coma"', "choose from ippo, mappo, vdn, qmix"),
@@ -121,7 +121,7 @@ def test_a_runs_config_repeats_it(tmp_path, preset, arm):
 
 @pytest.mark.parametrize(("agents", "slots"), [(3, 7), (4, 9), (6, 13)])
 def test_slots_follow_the_agents(smoke, agents, slots):
-    assert smoke("pixel", num_agents=agents).encoder.num_slots == slots
+    assert smoke("tracker", num_agents=agents).encoder.num_slots == slots
 
 
 @settings(derandomize=True, database=None)

@@ -46,3 +46,11 @@ def test_and_in_the_wrapper():
     env = PixelWrapper(jaxmarl.make("MPE_simple_v3"), config=RenderConfig(camera="agent"))
     frame = np.asarray(jax.jit(env.reset)(KEY)[0]["agent_0"])
     assert np.argwhere(frame[..., 2] > 200).mean(0).tolist() == [31.5, 31.5]
+
+
+def test_swapped_colours_make_the_agent_red_its_teammates_green_and_the_landmarks_blue(smoke):
+    def strongest(swap):
+        task = make_algorithm(smoke("pixel", task="centred", render={"swap_colours": swap})).task
+        return "".join("rgb"[channel] for channel in task.picture(task.reset(jax.random.key(0)), 0).colour.argmax(-1))
+
+    assert (strongest(False), strongest(True)) == ("rrbggg", "ggrbbb")
