@@ -16,7 +16,7 @@ from jaxtyping import Array, Bool, Float
 
 from marl_vad.agents.heads import Available
 from marl_vad.agents.memory import GRU
-from marl_vad.agents.readout import Readout
+from marl_vad.agents.readout import SlotReadout
 from marl_vad.config.settings import UsageError
 from marl_vad.encoders.interface import Encoder, Representation, carried, restarted
 from marl_vad.encoders.self_finder import SelfFinder
@@ -69,7 +69,7 @@ class Agent(nn.Module):
     heads: Any
     """The algorithm's, from features and a mask of available actions to whatever it learns from."""
     memory: GRU | None = None
-    readout: Readout | None = None
+    readout: SlotReadout | None = None
     encoder: Encoder | None = None
     finder: SelfFinder | None = None
     """With it, the agent looks for the slot that its own actions move."""
