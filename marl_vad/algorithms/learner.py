@@ -247,9 +247,8 @@ class Learner:
     def _with_slots(self, params: Parts, seen: Representation, own: Experience) -> Representation:
         if MAP_SLOTS not in params:
             return seen
-        return replace(
-            seen, slots=SlotAttention().apply({"params": params[MAP_SLOTS]}, seen.feature_map, self._first(own))
-        )
+        attention = SlotAttention().bind({"params": params[MAP_SLOTS]})
+        return replace(seen, slots=attention(jnp.asarray(seen.feature_map), self._first(own)))
 
     def _slot_finder(self, key: PRNGKeyArray, seen: Representation) -> Parts:
         """The parameters by which the loss finds slots that the encoder doesn't have, if it can."""

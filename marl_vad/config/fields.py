@@ -66,9 +66,10 @@ def plain_group(kind: type, role: Role) -> type[Settings]:
                 json.dumps(default)
                 fields[name] = _checkable(annotation, default), default
     table = getattr(kind, "settings_table", role.options)
-    group: Any = create_model(kind.__name__, __base__=Options if table == TASKS.options else Plain, **fields)
-    group.settings_table, group.__doc__ = table, kind.__doc__
-    return group
+    base: Any = Options if table == TASKS.options else Plain
+    group = create_model(kind.__name__, __base__=base, __doc__=kind.__doc__, **fields)
+    group.settings_table = table  # type: ignore[attr-defined]
+    return group  # type: ignore[return-value]
 
 
 def groups_of(kind: type, role: Role) -> list[type[Settings]]:

@@ -63,7 +63,7 @@ class SlotAttention(nn.Module):
         starts = self.start(jax.tree.map(lambda x: x[:1], tokens) if first is None else tokens)
 
         def advance(module: SlotAttention, slots: Slots, row: tuple) -> tuple[Slots, Slots]:
-            slots = module.step(slots if row[1] is None else restarted(*row[1], slots), row[0])
+            slots = module.step(slots if row[1] is None else restarted(row[1][0], row[1][1], slots), row[0])
             return slots, slots
 
         scan = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False})

@@ -146,12 +146,12 @@ def shrunk(frames: Frames, side: int) -> Float[Array, "*batch 3 16 h w"]:
     batch, cells = batch_shape(frames), [own // PATCH for own in frame_shape(frames)]
     take, planes = functools.partial(as_planes, frames), None
     while PATCH * max(cells) > side and not (cells[0] % 2 or cells[1] % 2):
-        corners = np.array([0, 2, 8, 10])  # of a patch's four squares
-        means = stored(sum((take(corners + step) for step in (1, 4, 5)), take(corners)) / 4)
+        corners = (take([square + step for square in (0, 2, 8, 10)]) for step in (0, 1, 4, 5))
+        means = stored(functools.reduce(jnp.add, corners) / 4)
         cells = [own // 2 for own in cells]
         squares = means.reshape(-1, 2, 2, cells[0], 2, cells[1], 2).transpose(0, 4, 1, 6, 2, 3, 5)
         planes = squares.reshape(*batch, 3, PATCH**2, -1)
-        take = functools.partial(jnp.take, planes, axis=-2)
+        take = functools.partial(lambda own, places: own[..., places, :], planes)
     return (as_planes(frames) if planes is None else planes).reshape(*batch, 3, PATCH**2, *cells)
 
 
