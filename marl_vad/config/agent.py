@@ -42,7 +42,7 @@ class PolicyConfig(Settings):
 
     settings_table = "policy"
 
-    memory: Literal["gru", "none"] = "gru"
+    memory: Literal["gru", "none"] = "none"
     """gru: a recurrent layer before the head, trained through time."""
     width: Width = 64
     """Width of the memory, and of the head's two hidden layers."""

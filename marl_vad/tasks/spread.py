@@ -25,6 +25,8 @@ TIE_BREAK = 0.1
 MOST_SCRIPTED = 6
 """Agents. Competent partners and experts try every assignment of them to landmarks."""
 CENTRED = RenderConfig(camera="agent", size=32, min_radius=0.1)
+REMEMBERING = {"policy": {"memory": "gru"}}
+"""Things leave a frame that follows the agent."""
 
 
 class SimpleSpread(MPE):
@@ -116,6 +118,9 @@ class Centred(Partners):
 
     render = CENTRED
 
+    def settings(self) -> Table:
+        return merge(super().settings(), REMEMBERING)
+
 
 class Team(SimpleSpread):
     """Simple Spread, where all three agents are under test, share weights, and see frames like centred's."""
@@ -123,7 +128,8 @@ class Team(SimpleSpread):
     render = CENTRED
 
     def settings(self) -> Table:
-        return merge(super().settings(), {"pixel_agents": list(range(self.num_agents)), "share_parameters": True})
+        together = {"pixel_agents": list(range(self.num_agents)), "share_parameters": True}
+        return merge(super().settings(), REMEMBERING, together)
 
 
 class Novices(SimpleSpread):

@@ -52,5 +52,5 @@ def test_peak_bytes_by_hand():
 def test_a_run_s_bytes_follow_its_buffer_and_a_vast_batch_is_not_traced(game):
     """An episode of Cue is five rows of a state, two actions and three flags, and four of two rewards."""
     small, large = (check_run(game("Cue", "blind", algorithm="vdn", vdn={"buffer_episodes": n})) for n in (256, 2**20))
-    assert small < 2**23 and 107 * 2**20 < large < 4 * 107 * 2**20
+    assert small < 2**22 and 107 * 2**20 < large < 4 * 107 * 2**20
     assert check_run(game("Cue", "blind", num_envs=2**30), room=2**32) > 2**32

@@ -70,7 +70,7 @@ def test_any_algorithm_goes_with_any_task_encoder_and_loss(smoke, settings):
     ],
 )
 def test_shapes_follow_the_scenario(smoke, arm, changes):
-    config = smoke(arm, policy={"memory": "none"}, **changes)
+    config = smoke(arm, **changes)
     assert len(assert_traces(config).learners) == getattr(config, "num_agents", 2)
 
 

@@ -11,7 +11,7 @@ pytestmark = pytest.mark.skipif(
     not (shutil.which("sbatch") and os.environ.get("MARL_VAD_TEST_SLURM")),
     reason="needs a Slurm that tests may submit to, and MARL_VAD_TEST_SLURM=1; .ci/run starts one",
 )
-STUDY = ["train", "--arm", "blind", "--preset", "smoke", "--policy.memory", "none", "--total-steps", "41600"]
+STUDY = ["train", "--arm", "blind", "--preset", "smoke", "--total-steps", "41600"]
 
 
 def test_an_array_trains_and_a_preempted_job_resumes(tmp_path, command):

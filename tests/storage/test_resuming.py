@@ -141,7 +141,7 @@ FOLDERS = st.text("[]*?{}\\%$#:=,;'\" \té日-._a", min_size=1, max_size=20).fil
 def test_any_names_train_resume_evaluate_and_report(tmp_path_factory, interrupt, arm, before, after, past):
     root = tmp_path_factory.mktemp("names")
     asked = {"arms": [arm], "define": {arm: {"like": "blind"}}, "total_steps": 416}
-    study = load_study("smoke", settings=asked | {"task": "novices", "policy": {"memory": "none"}})
+    study = load_study("smoke", settings=asked | {"task": "novices"})
     interrupt(Job(study.runs, root / "1" / before), past)
     out = shutil.move(root / "1" / before, root / after)
     assert run_job(Job(study.runs, out)) == {} == train_study(study, out)
