@@ -2,7 +2,7 @@
 
     python experiments/speed.py --jaxmarl PATH/TO/JaxMARL --out results/speed.json
 
-Every measurement runs in a fresh process, on one thread and with an empty compilation cache.
+Every measurement runs in a fresh process, on one thread.
 JaxMARL gets the same XLA and allocator settings as we do.
 """
 
@@ -39,9 +39,10 @@ from marl_vad.reporting.wording import table
 from marl_vad.storage.provenance import provenance
 
 SCRIPT = Path("baselines/IPPO/ippo_ff_mpe.py")
-STEPS_FOR_A_RATE = 1_000_000
-ARMS = [("partners", arm) for arm in ("state", "recon", "vad", "vad-mirror")]
-SCALED, WIDE = ("partners", "vad"), 4096
+STEPS_FOR_A_RATE = 500_000
+ARMS = [("centred", arm) for arm in ("cnn", "recon", "vad")]
+ARMS += [("partners", arm) for arm in ("state", "recon-tracker", "vad-mirror-tracker")]
+SCALED, WIDE = ("centred", "cnn"), 4096
 Numbers = dict[str, Any]
 
 
@@ -73,14 +74,12 @@ def their_run(clone: Path, steps: int) -> Numbers:
     config = yaml.safe_load((clone / SCRIPT.parent / "config" / f"{SCRIPT.stem}.yaml").read_text())
     train = runpy.run_path(str(clone / SCRIPT))["make_train"](config | {"TOTAL_TIMESTEPS": steps})
     wandb.init(mode="disabled")
-    began = time.perf_counter()
     compiled = jax.jit(train).lower(jax.random.PRNGKey(0)).compile()
-    middle = time.perf_counter()
+    began = time.perf_counter()
     returns = np.asarray(compiled(jax.random.PRNGKey(0))["metrics"]["returned_episode_returns"])
     return {
         "env_steps": len(returns) * config["NUM_ENVS"] * config["NUM_STEPS"],
-        "compile_seconds": middle - began,
-        "train_seconds": time.perf_counter() - middle,
+        "train_seconds": time.perf_counter() - began,
         "final_return": float(returns[-max(1, len(returns) // 10) :].mean() / 3),  # it logs the team's sum
     }
 
@@ -92,7 +91,7 @@ def our_run(config: RunConfig) -> Numbers:
         if failures := run_job(job):
             raise RuntimeError(failures)
         record, curve = job.folders[0].record(), pd.read_csv(job.folders[0].path / "eval.csv")
-    numbers = {name: record[name] for name in ("env_steps", "compile_seconds", "train_seconds")}
+    numbers = {name: record[name] for name in ("env_steps", "train_seconds")}
     return numbers | {"final_return": curve.return_mean[-2:].mean(), "peak_gigabytes": peak_gigabytes()}
 
 
@@ -131,7 +130,7 @@ def matmul_rate() -> Numbers:
 def alone(function: Callable[..., Numbers], *arguments: Any) -> Numbers:
     print(f"Measuring {function.__name__}", file=sys.stderr)
     with (
-        patch.dict(os.environ, LaunchConfig().environment() | {"JAX_ENABLE_COMPILATION_CACHE": "false"}),
+        patch.dict(os.environ, LaunchConfig().environment()),
         ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process,
     ):
         return process.submit(function, *arguments).result()

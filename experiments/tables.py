@@ -10,6 +10,7 @@ import re
 from collections.abc import Callable
 from pathlib import Path
 
+import agent_tables
 import dense_tables
 import discovery_tables
 import footage_tables
@@ -25,8 +26,9 @@ from marl_vad.reporting.observe import observe
 from marl_vad.reporting.wording import table
 from marl_vad.studies.shipped import published_studies
 
-PAGES = (dense_tables, discovery_tables, variant_tables, footage_tables, suite_tables, leaderboard_tables)
+PAGES = (agent_tables, dense_tables, discovery_tables, variant_tables, footage_tables, suite_tables, leaderboard_tables)
 REPORTS: dict[str, dict] = {name: {} for name in published_studies()} | {
+    **{f"memory-{task}": {"baseline": "state"} for task in ("partners", "spread", "overcooked")},
     "spread-mappo": {"baseline": "recon"},
     "mirror-ablations": {"baseline": "vad-mirror", "arms": [*leaderboard_tables.ABLATIONS, "slower-encoder"]},
 }
