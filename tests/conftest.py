@@ -31,8 +31,34 @@ from marl_vad.launch.job import Job  # noqa: E402
 from marl_vad.launch.worker import run_job  # noqa: E402
 
 
+SLOW = (
+    "test_add_an_encoder[docs]",
+    "test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have[overcooked]",
+    "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[VDN-vad]",
+    "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[MAPPO-vad]",
+    "test_a_run_of_format_1_opens_evaluates_and_resumes[vad-self]",
+    "test_a_pixel_agent_and_its_teammate_learn_to_read_a_cue[vdn-pixel-keypoints]",
+    "test_any_algorithm_goes_with_any_task_encoder_and_loss",
+    "test_the_thesis_build_updates_and_its_loss_falls_on_a_fixed_batch",
+    "test_two_devices_give_one_devices_numbers",
+    "test_without_its_weights_vad_is_pixel",
+    "test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused",
+    "test_any_names_train_resume_evaluate_and_report",
+    "test_a_shipped_agent_shows_its_masks_and_whom_it_copies",
+    "test_dense_slots_learn_a_textured_world_and_start_a_task_of_the_suite",
+    "test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused",
+    "test_savi_starts_where_vad_does_and_rational_measures_it",
+    "test_probe_and_mirror_report_again_without_the_checkpoint",
+)
+"""These run only with `pytest -m slow`."""
+
+
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """The slowest files go first, so that both processes end together."""
+    for item in items:
+        if item.name.startswith(SLOW):
+            item.add_marker("slow")
     items.sort(key=lambda item: item.path.name not in ("test_guides.py", "test_formats.py"))
 
 

@@ -36,7 +36,7 @@ def test_reproduce_says_no_to_vad_s_curves_as_pixel_s(rerun, capsys):
 @pytest.mark.parametrize(
     ("line", "cause"),
     [
-        ("reproduce partner", "choose from jaxmarl, "),
+        ("reproduce partner", "choose from centred, "),
         ("reproduce thesis", "no study with published runs"),
         ("reproduce partners --arms spr", "no published run of the arm spr"),
         ("reproduce partners --seeds 7", "no published run of the seed 7; choose from 0, 1"),
