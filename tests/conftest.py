@@ -30,7 +30,6 @@ from marl_vad import load_study  # noqa: E402
 from marl_vad.launch.job import Job  # noqa: E402
 from marl_vad.launch.worker import run_job  # noqa: E402
 
-
 SLOW = (
     "test_add_an_encoder[docs]",
     "test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have[overcooked]",
@@ -42,6 +41,8 @@ SLOW = (
     "test_the_thesis_build_updates_and_its_loss_falls_on_a_fixed_batch",
     "test_two_devices_give_one_devices_numbers",
     "test_without_its_weights_vad_is_pixel",
+    "test_bench_at_another_budget_trains_its_own_scale",
+    "test_the_suite_s_arms_go_with_its_tasks",
     "test_ctrl_c_and_sigkill_lose_nothing_and_a_second_process_is_refused",
     "test_any_names_train_resume_evaluate_and_report",
     "test_a_shipped_agent_shows_its_masks_and_whom_it_copies",
