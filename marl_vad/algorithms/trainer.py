@@ -106,7 +106,7 @@ class Trainer(Algorithm):
         self.restarts = self.task.ends_early or config.rollout_steps != config.episode_length
         encoders = [group.network.encoder for group in self.team.values() if group.network.encoder]
         self._heavy = any(part.heavy for part in [*encoders, self.loss] if part)
-        self._convolves = self._heavy or any(encoder.convolves for encoder in encoders)
+        self.convolves = self._heavy or any(encoder.convolves for encoder in encoders)
         self.learners = {name: self._learner(group) for name, group in self.team.items()}
         scripted = tuple(range(self.task.num_agents)) if config.agent.scripted else self.task.partners
         team, background = tuple(self.team.values()), make_background(config.render.narrowed(FrameConfig))
@@ -208,7 +208,7 @@ class Trainer(Algorithm):
         """
         each = learners.values() if isinstance(learners, dict) else [learners]
         on_cpu = jax.default_backend() == "cpu" and not self.execution.fused
-        return function if on_cpu and self._convolves and any(own.display for own in each) else _jitted(function)
+        return function if on_cpu and self.convolves and any(own.display for own in each) else _jitted(function)
 
     def acting(self, state: TrainState) -> dict[str, Any]:
         """The parameters that a rollout needs, by learner."""

@@ -55,7 +55,9 @@ def _algorithm(job: Job, config: Any, execution: Execution) -> Any:
 def _fitted(job: Job, execution: Execution, seeds: int) -> Stepper:
     """With fewer seeds in a call, and then fewer episodes in a piece, until XLA says that a call fits."""
     config, room = job.runs[0], USABLE * device_memory()
-    stepper, width = Stepper(_algorithm(job, config, execution), fused=True), seeds
+    stepper = Stepper(_algorithm(job, config, execution), fused=True)
+    # Over vmapped weights a convolution becomes a grouped one, which is reported to crawl (jax-ml/jax#13800).
+    width = 1 if getattr(stepper.algorithm, "convolves", False) else seeds
     while (needed := _needed(stepper, width)) > room:
         share = room / needed if math.isfinite(needed) else 0.5
         if width > 1:
