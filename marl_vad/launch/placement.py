@@ -28,7 +28,7 @@ def choose_execution(launch: LaunchConfig) -> Execution:
     if count > jax.device_count():
         raise UsageError(f"--devices is {count}, but JAX finds {jax.device_count()}")
     mesh = Mesh(np.array(jax.devices()[:count]), ("episodes",)) if count > 1 else None
-    return Execution(launch.path == "gpu" or (launch.path == "auto" and not on_cpu), mesh)
+    return Execution(launch.vmaps_seeds(not on_cpu), mesh)
 
 
 def device_memory() -> int:

@@ -89,9 +89,9 @@ class PaintDecoder(nn.Module):
         x, y = (places[axis] - slots[..., axis, None] for axis in range(2))
         blobs = jnp.exp(-PAINT_NARROWNESS * nn.softplus(narrowness + 1) * (x**2 + y**2))
         drawn = (colour if present is None else colour * present[..., None]).mT @ blobs / 4
-        axes = [(-1,), *[tuple(range(truth.ndim - 2))] * self.config.still_scenery]
-        for axis in axes:
-            truth, drawn = (z - z.mean(axis, keepdims=True) for z in (truth, drawn))
+        truth, drawn = (z - z.mean(-1, keepdims=True) for z in (truth, drawn))
+        if self.config.still_scenery:
+            truth, drawn = (z - z.mean(tuple(range(z.ndim - 2)), keepdims=True) for z in (truth, drawn))
         return ((drawn - truth) ** 2).mean((-2, -1)) / ((truth**2).mean() + BLANK)
 
 
