@@ -29,6 +29,11 @@ _FORWARD, _INVERSE = "width forward_gain transformer_layers transformer_heads", 
 _SIZES = {"savi": _FORWARD, "spr": _FORWARD, "inverse": _INVERSE, "bco": _INVERSE}
 _SIZES |= dict.fromkeys(("curl", "reward", "vad-mirror"), "width")
 """What each loss but L_VAD reads of [vad]."""
+_AS_RIVALS_WERE: dict[str, Table] = {
+    "curl": {"episodes": 2, "neighbours": True, "shift": 4},
+    "drq": {"shift": 4},
+    "spr": {"dropout": 0.0, "own_projection": True},
+}
 _DECODING = {"vad", "vad-self", "recon", "savi", "vad-mirror", "bco"}
 
 
@@ -150,7 +155,7 @@ def _loss(name: str, old: Table) -> Table:
         vad = _without(old["vad"], "forward_context" + " self_weight" * (name == "vad")) | {"present_share": 0.0}
         vad |= {"num_actions": 6} if (name, old["env"]) == ("vad-self", "overcooked") else {}
     own = {key.partition("_")[2]: value for key, value in old["rivals"].items() if key.startswith(f"{name}_")}
-    tables = {name: own | ({"episodes": 2} if name == "curl" else {})} | {"vad": vad}
+    tables = {name: own | _AS_RIVALS_WERE.get(name, {})} | {"vad": vad}
     if name in ("vad-mirror", "bco"):
         tables["mirror"] = _without(old["mirror"], "motion_weight" * (name == "bco"))
     tables |= _only(old, "decoder" * (name in _DECODING) + " imitation" * (name == "imitation"))

@@ -1,17 +1,18 @@
 """The usual auxiliary losses, on the same slots and with the same parts as L_VAD."""
 
 import functools
-from typing import ClassVar
+from typing import Annotated, ClassVar
 
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
 import optax
 from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from pydantic import Field
 
 from marl_vad.config.settings import Count, Fraction, Precision, Weight
 from marl_vad.encoders.layers import ABSENT, MLP, InverseModel, Relations
-from marl_vad.encoders.slot_attention import Slots
+from marl_vad.encoders.slot_attention import FEATURES, Slots
 from marl_vad.losses.decoders import DecoderConfig, Decodes, make_decoder, reconstruction
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar, masked_mean
 from marl_vad.losses.latent_actions import ForwardSizes, InverseSizes, ModelWidth
@@ -86,7 +87,7 @@ class NextFrame(DecodingRival):
 
 
 class SelfPredictive(Rival):
-    """SPR (Schwarzer et al., 2021), slot by slot, in its variant without augmentation.
+    """SPR (Schwarzer et al., 2021), slot by slot, in its variant with dropout in place of augmentation.
 
     A transition model rolls the slots forward under the agent's own actions. Their projections must point
     the same way as those of a slowly moving copy of the encoder and the projection.
@@ -96,6 +97,11 @@ class SelfPredictive(Rival):
     """How many steps ahead it predicts."""
     decay: Fraction = 0.99
     """Decay of its target encoder, per gradient step."""
+    dropout: Annotated[float, Field(ge=0, lt=1)] = 0.5
+    """The share of an encoder's features that is dropped before it predicts. A slot keeps its position and velocity."""
+    own_projection: bool = False
+    """Project flat features by a layer of its own too. SPR's projection is the first layer of the agent's head, which
+    such features have passed; slots always get one."""
     sizes: ForwardSizes = ForwardSizes()
 
     settings_table = "spr"
@@ -108,26 +114,38 @@ class SelfPredictive(Rival):
     def setup(self) -> None:
         self.transition = self.sizes.forward_model()
         self.projection = MLP((), self.sizes.width)
-        self.prediction = MLP((), self.sizes.width)
 
     def targets(self, slots: Float[Array, "T B K D"]) -> Float[Array, "T B K P"]:
-        return self.projection(slots)
+        return self._projected(slots)
 
+    @nn.compact
     def __call__(self, clip: Clip, key: PRNGKeyArray, progress: Scalar | float = 1.0) -> LossOutput:
         clip = clip.checked()
         targets = jax.lax.stop_gradient(self.targets(clip.slots) if clip.targets is None else clip.targets)
+        prediction = MLP((), targets.shape[-1], name="prediction")
         causes, known = clip.causes()
         pairs = clip.pairs() & known[..., None]
         actions = jnp.broadcast_to(causes[:, :, None], (*pairs.shape, causes.shape[-1]))
-        slots, valid, distances = clip.slots, clip.real(), []
+        slots, valid, distances = self._dropped(clip.slots, key), clip.real(), []
         for ahead in range(min(self.steps, len(pairs))):
             valid = valid[:-1] & pairs[ahead:]
             slots = self.transition(slots[:-1], actions[ahead:], None if clip.present is None else valid)
-            guess = self.prediction(self.projection(slots))
+            guess = prediction(self._projected(slots))
             distance = optax.cosine_distance(guess, targets[ahead + 1 :], epsilon=1e-6)
             distances.append(masked_mean(distance, valid))
         total = functools.reduce(jnp.add, distances)
         return self.weight * total, {"cosine_distance": total / len(distances)}
+
+    @nn.nowrap
+    def _projected(self, slots: Slots) -> Float[Array, "*batch K P"]:
+        return self.projection(slots) if self.own_projection or slots.shape[-2] > 1 else slots
+
+    @nn.nowrap
+    def _dropped(self, slots: Slots, key: PRNGKeyArray) -> Slots:
+        if not self.dropout:
+            return slots
+        kept = jax.random.bernoulli(key, 1 - self.dropout, slots.shape) / (1 - self.dropout)
+        return slots * (kept.at[..., : FEATURES.start].set(1) if slots.shape[-2] > 1 else kept)
 
 
 class InverseDynamics(Rival):

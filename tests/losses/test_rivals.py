@@ -50,6 +50,15 @@ def test_spr_sums_cosine_distances_to_the_targets_over_its_horizon():
     assert steps_that_matter(loss, "targets", clip) == []
 
 
+def test_spr_drops_half_of_flat_features_and_compares_them_with_no_projection_of_its_own():
+    ones = jnp.ones((2, 1, 1, 1000))
+    loss, clip = SelfPredictive(), Clip(ones, actions=ACTIONS[:2], targets=ones)
+    params = jax.tree.map(jnp.zeros_like, jax.eval_shape(loss.init, KEY, clip, KEY))
+    params["params"]["prediction"]["Dense_0"]["kernel"] = jnp.eye(1000)
+    assert "projection" not in params["params"]
+    assert loss.apply(params, clip, KEY)[0] == pytest.approx(1 - 0.5**0.5, abs=0.04)
+
+
 @pytest.mark.parametrize(("discrete", "expected"), [(True, np.log(5)), (False, 0.5)])
 def test_an_untrained_inverse_model_guesses_at_chance(discrete, expected):
     loss, clip = InverseDynamics(), CLIP.replace(discrete=discrete)
