@@ -3,6 +3,7 @@
 One thing is built in: a slot has a place, and attends relative to it (Biza et al., 2023).
 """
 
+import functools
 from typing import Any, NamedTuple
 
 import flax.linen as nn
@@ -20,6 +21,11 @@ FIRST_ITERATIONS = 3
 """On an episode's first frame. A later frame has one."""
 RECONSTRUCTION = 15.0
 """Its weight, in every loss that has one."""
+ON_SLOTS: Table = {
+    "vad": {"recon_weight": RECONSTRUCTION, "elbo_weight": 0.015},
+    "mirror": {"recon_weight": RECONSTRUCTION},
+    **{rival: {"weight": RECONSTRUCTION} for rival in ("recon", "savi")},
+}
 GATE_BIAS = -2.0
 """A slot starts out keeping most of its look from frame to frame."""
 NARROWNESS = 8.0
@@ -60,15 +66,21 @@ class SlotAttention(nn.Module):
 
     def track(self, tokens: Tokens, first: Bool[Array, "T B"] | None, previous: Slots | None) -> Slots:
         """The same, from the maps' tokens."""
-        starts = self.start(jax.tree.map(lambda x: x[:1], tokens) if first is None else tokens)
+        if previous is None or self.is_initializing():
+            opening = self.start(jax.tree.map(lambda x: x[0], tokens))
+            previous = opening if previous is None else previous
+        pure = functools.partial(self.clone(parent=None).apply, {"params": self.variables["params"]})
 
-        def advance(module: SlotAttention, slots: Slots, row: tuple) -> tuple[Slots, Slots]:
-            slots = module.step(slots if row[1] is None else restarted(row[1][0], row[1][1], slots), row[0])
-            return slots, slots
+        @jax.checkpoint
+        def restart(slots: Slots, tokens: Tokens, first: Array) -> Slots:
+            return restarted(first, pure(tokens, method="start"), slots)
 
-        scan = nn.scan(advance, variable_broadcast="params", split_rngs={"params": False})
-        fresh = None if first is None else (first, starts)
-        return scan(self, starts[0] if previous is None else previous, (tokens, fresh))[1]
+        def advance(slots: Any, row: tuple) -> tuple[Any, Any]:
+            if row[1] is not None:  # most frames begin no episode, and are spared the first iterations
+                slots = jax.lax.cond(row[1].any(), restart, lambda slots, *_: slots, slots, *row)
+            return (pure(slots, row[0], method="step"),) * 2
+
+        return jax.lax.scan(advance, previous, (tokens, first))[1]
 
     def tokens(self, planes: Planes) -> Tokens:
         """Each cell gives a key, how much it counts, and where within reach of its centre its content lies."""
@@ -112,13 +124,8 @@ class LearnedSlots(SmallCNN):
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
-        reconstructing = {
-            "vad": {"recon_weight": RECONSTRUCTION, "elbo_weight": 0.015},
-            "mirror": {"recon_weight": RECONSTRUCTION},
-            **{rival: {"weight": RECONSTRUCTION} for rival in ("recon", "savi")},
-        }
         own = {"ppo": {"encoder_rate": 2.0}, "policy": {"readout": "pooling", "own_actions": not task.shows_self}}
-        return merge(super().settings(task, agent), reconstructing, own)
+        return merge(super().settings(task, agent), ON_SLOTS, own)
 
     def setup(self) -> None:
         self.cnn = self.convolutions()

@@ -17,6 +17,12 @@ from marl_vad.rendering.frames import Frames, batch_shape, coordinates, frame_sh
 
 SPOT = 0.1
 """The radius of the spot that shows where a slot is, where a frame spans 2."""
+ON_ANY_ENCODER: Table = {
+    "decoder": {"kind": "paint"},
+    "vad": {"present_share": 0.5, "elbo_weight": 1e-3, "forward_gain": 0.1},
+    "curl": {"episodes": 0},
+}
+"""The losses' settings, unless an encoder brings others."""
 
 FeatureMap = Float[Array, "*batch h w C"]
 """Features for each cell of a grid that covers the frame, from its top left."""
@@ -75,8 +81,7 @@ class Encoder(nn.Module, Part):
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
         """The defaults that it brings to a run's other settings, for this agent of this task."""
-        vad = {"present_share": 0.5, "elbo_weight": 1e-3, "forward_gain": 0.1}
-        return {"decoder": {"kind": "paint"}, "vad": vad, "curl": {"episodes": 0}}
+        return ON_ANY_ENCODER
 
     @nn.nowrap
     def check(self, task: Any, frames: FrameConfig) -> None:
