@@ -107,7 +107,7 @@ class Group:
         if self.display is not None:
             return FrameRecord(task.picture(state, agent).through(camera), backdrop)  # type: ignore[union-attr]
         if self.reads != "entities":
-            return Representation(jnp.ones(1) if self.reads == "nothing" else task.observe(state, agent))
+            return Representation((task.blindfolded if self.reads == "nothing" else task.observe)(state, agent))
         things, me = task.entities(state, agent)  # type: ignore[misc]
         things = things.at[..., VELOCITY].multiply(VELOCITY_SCALE)
         if camera == "agent":

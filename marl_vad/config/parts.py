@@ -47,7 +47,12 @@ TASKS = Role(
     {
         "partners": "tasks.spread:Partners",
         "centred": "tasks.spread:Centred",
+        "cluttered": "tasks.spread:Cluttered",
         "team": "tasks.spread:Team",
+        "pursuit": "tasks.pursuit:Pursuit",
+        "adversary": "tasks.adversary:Adversary",
+        "recipe": "tasks.recipe:Recipe",
+        "smax": "tasks.smax:Marines",
         "textured": "tasks.spread:Textured",
         "sparse": "tasks.spread:Sparse",
         "novices": "tasks.spread:Novices",

@@ -7,7 +7,7 @@ from pydantic import Field, field_validator, model_validator
 
 from marl_vad.config.settings import Positive, Settings
 
-TEXTURE = "texture"
+TEXTURE, CLUTTER = PATTERNS = "texture", "clutter"
 
 
 class FrameConfig(Settings):
@@ -20,7 +20,7 @@ class FrameConfig(Settings):
     camera: Literal["fixed", "agent"] = "fixed"
     """agent: each frame is centred on the agent that looks."""
     background: str = "black"
-    """A colour, such as white or #336699, or texture: smooth colours that are new each episode."""
+    """A colour, such as white or #336699, or a pattern that is new each episode: texture is smooth, clutter fine."""
     images: str | None = None
     """A picture, a video, or a folder of them, as backgrounds instead: another part of one in each episode."""
     images_digest: str | None = None
@@ -31,7 +31,7 @@ class FrameConfig(Settings):
     @property
     def is_plain(self) -> bool:
         """Whether the background is one colour."""
-        return self.images is None and self.background != TEXTURE
+        return self.images is None and self.background not in PATTERNS
 
     @property
     def on_black(self) -> bool:
@@ -46,19 +46,21 @@ class FrameConfig(Settings):
     @field_validator("background")
     @classmethod
     def _colour_or_texture(cls, value: str) -> str:
-        if (name := value.strip().lower()) != TEXTURE:
+        if (name := value.strip().lower()) not in PATTERNS:
             try:
                 ImageColor.getrgb(name)
             except ValueError:
-                raise ValueError(f"not {TEXTURE} or a colour; for your own pictures use render.images") from None
+                raise ValueError(
+                    f"not {TEXTURE}, {CLUTTER} or a colour; for your own pictures use render.images"
+                ) from None
         return name
 
     @model_validator(mode="after")
     def _one_background(self) -> Self:
-        if self.images is not None and self.background not in ("black", TEXTURE):
+        if self.images is not None and self.background not in ("black", *PATTERNS):
             raise ValueError("give one of background and images")
         if self.drift and self.is_plain:
-            raise ValueError(f'drift needs background = "{TEXTURE}", or images')
+            raise ValueError(f'drift needs background = "{TEXTURE}" or "{CLUTTER}", or images')
         return self
 
 

@@ -11,15 +11,15 @@ from flax import struct
 from jaxtyping import Array, ArrayLike, Float, Int, PRNGKeyArray, UInt32
 
 from marl_vad.config.photographs import read_photographs
-from marl_vad.config.world import TEXTURE, RenderConfig
+from marl_vad.config.world import CLUTTER, TEXTURE, RenderConfig
 from marl_vad.rendering.frames import pack, unpack
 
 WAVES = 3
 """A texture is a base colour plus this many plane waves, each with a colour of its own."""
-BASE_LEVELS, WAVE_LEVEL = (0.2, 0.6), 0.15
-"""The range of each channel of the base colour, and the most that one wave adds to it or takes from it."""
-WAVELENGTHS = (0.4, 1.0)
-"""Their range, in frames."""
+TEXTURES: dict[str, dict] = {
+    TEXTURE: {},
+    CLUTTER: {"levels": (0.15, 0.35), "contrast": 0.12, "wavelengths": (0.1, 0.3)},
+}
 
 Channels = tuple[ArrayLike, ArrayLike, ArrayLike]
 
@@ -58,14 +58,22 @@ class Texture(Background):
     size: int = 64
     drift: float = 0.0
     """Pixels a step, in a direction that is new each episode."""
+    levels: tuple[float, float] = (0.2, 0.6)
+    """The range of each channel of the base colour."""
+    contrast: float = 0.15
+    """The most that one wave adds to a channel, or takes from it."""
+    wavelengths: tuple[float, float] = (0.4, 1.0)
+    """Their range, in frames."""
 
     def sample(self, key: PRNGKeyArray) -> Float[Array, " P"]:
         """The base colour; then for each wave its cycles per column, row and step, its phase, and its colour."""
         draws = jax.random.uniform(key, (1 + WAVES, 6))
-        base, course = BASE_LEVELS[0] + np.ptp(BASE_LEVELS) * draws[0, :3], _direction(draws[0, 3])
-        cycles = _direction(draws[1:, 0]) / (self.size * (WAVELENGTHS[0] + np.ptp(WAVELENGTHS) * draws[1:, 1:2]))
+        base, course = self.levels[0] + np.ptp(self.levels) * draws[0, :3], _direction(draws[0, 3])
+        cycles = _direction(draws[1:, 0]) / (
+            self.size * (self.wavelengths[0] + np.ptp(self.wavelengths) * draws[1:, 1:2])
+        )
         per_step = -self.drift * (cycles * course).sum(-1, keepdims=True)
-        waves = jnp.concatenate([cycles, per_step, draws[1:, 2:3], WAVE_LEVEL * (2 * draws[1:, 3:] - 1)], -1)
+        waves = jnp.concatenate([cycles, per_step, draws[1:, 2:3], self.contrast * (2 * draws[1:, 3:] - 1)], -1)
         return jnp.concatenate([base, waves.ravel()])
 
     def paint(self, backdrop: Backdrop, columns: ArrayLike, rows: ArrayLike, axes: int) -> Channels:
@@ -121,7 +129,9 @@ def make_background(config: RenderConfig) -> Background:
         with jax.ensure_compile_time_eval():
             words = np.stack([pack(*np.moveaxis(frame, -1, 0).astype(np.float32)) for frame in pixels])
         return Photographs(words=words, lengths=lengths, size=config.size, drift=config.drift)
-    return Texture(size=config.size, drift=config.drift) if config.background == TEXTURE else Background(config.colour)
+    if config.is_plain:
+        return Background(config.colour)
+    return Texture(size=config.size, drift=config.drift, **TEXTURES[config.background])
 
 
 def _direction(turns: Float[Array, "*batch"]) -> Float[Array, "*batch 2"]:

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from flax import struct
-from jaxtyping import Array, Float, Int, Shaped, UInt32
+from jaxtyping import Array, Float, Int, Shaped, UInt8, UInt32
 
 PATCH = 4
 """A patch's side, in pixels."""
@@ -139,6 +139,14 @@ def as_planes(frames: Frames, places: Sequence[int] | None = None) -> Float[Arra
     height, width = frame_shape(frames)
     grid = as_images(frames).reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH, 3)
     return chosen(grid.transpose(0, 5, 2, 4, 1, 3).reshape(*batch_shape(frames), 3, PATCH**2, -1))
+
+
+def as_grid(images: UInt8[Array, "*batch H W 3"]) -> PatchGrid:
+    """The same pixels. Moving a word for each is faster than moving three floats."""
+    batch, (height, width) = batch_shape(images), frame_shape(images)
+    words = pack(*jnp.unstack(images.astype(jnp.float32), axis=-1))
+    patches = words.reshape(-1, height // PATCH, PATCH, width // PATCH, PATCH).transpose(0, 2, 4, 1, 3)
+    return PatchGrid(patches.reshape(*batch, PATCH**2, -1), (height, width))
 
 
 def shrunk(frames: Frames, side: int) -> Float[Array, "*batch 3 16 h w"]:

@@ -22,6 +22,7 @@ NO_EFFECT = ("arm", "seed", "piece_size", "total_steps", *DIGESTED)
 TASK = (
     *("algorithm", "env_steps", "version", "task", "task_options", "episode_length", "render", "num_agents"),
     *("continuous", "teammates", "sort_observations", "cover_radius", "decoys", "action_masks", "fade_shaping"),
+    "informative",
 )
 """Runs that differ in any of these belong to different comparisons."""
 ARM = ("agent.observes", "agent.loss", "agent.scripted")

@@ -4,11 +4,11 @@ from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Bool, Float, UInt8
+from jaxtyping import Array, Bool, Float
 
 from marl_vad.config.world import RenderConfig
 from marl_vad.rendering.frames import Patches
-from marl_vad.rendering.render import most_lit_patches, render, render_patches
+from marl_vad.rendering.render import most_lit_patches, render_patches
 from marl_vad.rendering.scene import BLUE, GREEN, MAGENTA, RED, YELLOW, Scene
 from marl_vad.tasks.decoys import positions, velocities
 
@@ -62,9 +62,6 @@ class Camera:
             is_goal = self.order == self.num_bodies + state.goal
             colour = jnp.where(is_goal[:, None], jnp.array(COLOURS["goal"]), colour)
         return Scene(position, jnp.asarray(self.radius), colour, centre=centre)
-
-    def frame(self, state: Any) -> UInt8[Array, "H W 3"]:
-        return render(self.scene(state).through(self.camera), self.size)
 
     def patches(self, state: Any) -> Patches:
         return render_patches(self.scene(state).through(self.camera), self.num_patches, self.size)

@@ -1,11 +1,11 @@
 """Scripted cooks for JaxMARL's Overcooked. They walk the shortest way to the station that they need next."""
 
-from collections.abc import Sequence
 from typing import Any
 
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Int
+import numpy as np
+from jaxtyping import Array, ArrayLike, Bool, Int
 
 from marl_vad.tasks.library import jaxmarl
 from marl_vad.tasks.paths import steps_to
@@ -19,17 +19,17 @@ STAY, INTERACT = 4, 5
 class Routes:
     """The ways to some stations of a kitchen. A cook's pose is its cell times 4, plus the direction that it faces."""
 
-    def __init__(self, env: Any, stations: Int[Array, " S"], avoided: Sequence[int] = ()) -> None:
-        self.env, size = env, env.height * env.width
+    def __init__(self, walls: Bool[ArrayLike, "H W"], stations: Int[Array, " S"]) -> None:
+        self.width, size = np.shape(walls)[1], np.size(walls)
         cell, direction = jnp.divmod(jnp.arange(4 * size), 4)
-        strides = game.DIR_TO_VEC.astype(int) @ jnp.array([1, env.width])
+        strides = game.DIR_TO_VEC.astype(int) @ jnp.array([1, self.width])
         neighbours = jnp.clip(cell[:, None] + strides, 0, size - 1)
-        blocked = jnp.isin(neighbours, jnp.append(env.layout["wall_idx"], jnp.array(avoided, int)))
-        self.successors = 4 * jnp.where(blocked, cell[:, None], neighbours) + jnp.arange(4)
+        stuck = jnp.ravel(walls)[neighbours]
+        self.successors = 4 * jnp.where(stuck, cell[:, None], neighbours) + jnp.arange(4)
         self.steps = jax.vmap(lambda at: steps_to(cell + strides[direction] == at, self.successors))(stations)
 
     def poses(self, state: Any) -> Int[Array, " N"]:
-        return 4 * (state.agent_pos.astype(int) @ jnp.array([1, self.env.width])) + state.agent_dir_idx
+        return 4 * (state.agent_pos.astype(int) @ jnp.array([1, self.width])) + state.agent_dir_idx
 
     def action(
         self, pose: Int[Array, "*cooks"], station: Int[Array, "*cooks"], ready: Bool[Array, "*cooks"] | bool
@@ -37,6 +37,13 @@ class Routes:
         """Go to the station, and use it if it is `ready`."""
         way = self.steps[station[..., None], self.successors[pose]].argmin(-1)
         return jnp.where(self.steps[station, pose] == 0, jnp.where(ready, INTERACT, STAY), way)
+
+
+def blocked(env: Any, *avoided: int) -> Bool[np.ndarray, "H W"]:
+    """Where no cook walks."""
+    return np.isin(np.arange(env.height * env.width), [*np.asarray(env.layout["wall_idx"]), *avoided]).reshape(
+        env.height, -1
+    )
 
 
 def pot_status(env: Any, state: Any) -> Int[Array, " pots"]:
@@ -55,7 +62,11 @@ class TwoCooks:
         with jax.ensure_compile_time_eval():
             # The second cook starts beside the last pile of onions, and waits there.
             stations, home = jnp.stack([env.layout[name][-1] for name in names]), int(env.layout["agent_idx"][-1])
-            self.env, self.filling, self.serving = env, Routes(env, stations), Routes(env, stations, [home])
+            self.env, self.filling, self.serving = (
+                env,
+                Routes(blocked(env), stations),
+                Routes(blocked(env, home), stations),
+            )
 
     def fill(self, state: Any, cook: int) -> Int[Array, ""]:
         """Bring onions, and nothing else."""

@@ -7,7 +7,7 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 from flax import struct
-from jaxtyping import Array, Bool, Float, PRNGKeyArray
+from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from marl_vad.config.fields import Part, field_values
 from marl_vad.config.parts import TASKS
@@ -88,6 +88,14 @@ class Task(Part):
         """Which discrete actions the agent may take, if not all. It never takes another, and is shown this mask."""
         return None
 
+    def blindfolded(self, state: Any, agent: int) -> Float[Array, " F"]:
+        """What the `blind` arm is given, beside any masks and its own actions: as a rule, a constant."""
+        return jnp.ones(1)
+
+    def hidden_fact(self, state: Any) -> Int[Array, ""] | None:
+        """What an agent could only infer, as a small number, for `probe`."""
+        return None
+
     def global_state(self, state: Any) -> Float[Array, " F"]:
         """What a central critic or mixer is given."""
         return jnp.concatenate([self.observe(state, agent) for agent in range(self.num_agents)])
@@ -120,7 +128,7 @@ class Task(Part):
         return (self.partner_action if agent in self.partners else self.expert_action)(key, state, agent), memory
 
     def whereabouts(self, state: Any, agent: int) -> Whereabouts | None:
-        """In the coordinates of the agent's picture, for `eval`'s scores of slots."""
+        """In the coordinates of the agent's picture, for `eval`'s scores of slots and for `probe`."""
         return None
 
     def entities(self, state: Any, agent: int) -> Entities | None:

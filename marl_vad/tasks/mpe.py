@@ -16,6 +16,9 @@ from marl_vad.tasks.camera import Camera
 from marl_vad.tasks.interface import Entities, Task, Whereabouts
 from marl_vad.tasks.library import jaxmarl
 
+UNSEEN = 1.0
+"""The corner of the frame, where a thing out of view is put, with no colour."""
+
 
 class MPE(Task):
     """An MPE scenario. Agents are numbered in JaxMARL's order."""
@@ -31,6 +34,8 @@ class MPE(Task):
     jaxmarl_id: ClassVar[str]
     hides_entities: ClassVar[bool] = False
     """Whether an agent's observation sometimes leaves out entities that a frame must then hide too."""
+    state_in_view: ClassVar[bool] = False
+    """Whether the `state` arm is told only of the things whose centres are in the frame."""
     episode_length, reward_shift, reward_scale = 26, 0.7, 0.3
     action_lag = 1
     """MPE integrates position before velocity."""
@@ -52,6 +57,10 @@ class MPE(Task):
     def at_least(self, agents: int) -> None:
         if self.num_agents < agents:
             raise UsageError(f"num_agents must be at least {agents} in {self.config.task}")
+
+    def check_discrete(self) -> None:
+        if self.continuous:
+            raise UsageError("fixed partners and the expert need discrete actions")
 
     @staticmethod
     def listeners(num_agents: int) -> range:
@@ -106,6 +115,10 @@ class MPE(Task):
         camera = self.camera(agent)
         scene = camera.scene(state)
         things = jnp.concatenate([scene.position, camera.velocity(state), scene.colour], -1)
+        if self.state_in_view:
+            origin = scene.origin(self.render.camera)
+            away = jnp.zeros(things.shape[1]).at[:2].set(origin + UNSEEN)
+            things = jnp.where((jnp.abs(scene.position - origin) < 1).all(-1, keepdims=True), things, away)
         real = camera.order < self.env.num_entities  # an agent that reads state is not fooled by decoys
         return things if real.all() else things[real], jnp.asarray(camera.order[real] == agent, jnp.float32)
 

@@ -13,6 +13,7 @@ BRAKING = 0.4
 CLOSE_ENOUGH = 0.1
 MOVES, STAY = 5, 0
 """An agent stays, or pushes in one of four directions."""
+PUSHES = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]], np.float32)
 
 
 def competent_actions(

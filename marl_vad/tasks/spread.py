@@ -9,7 +9,7 @@ from jaxtyping import Array, Float, PRNGKeyArray
 from pydantic import Field
 
 from marl_vad.config.settings import Positive, Table, UsageError, merge
-from marl_vad.config.world import TEXTURE, RenderConfig, TaskConfig
+from marl_vad.config.world import CLUTTER, TEXTURE, RenderConfig, TaskConfig
 from marl_vad.tasks.camera import Camera
 from marl_vad.tasks.decoys import drifted, with_decoys
 from marl_vad.tasks.lookahead import best_action
@@ -97,8 +97,7 @@ class SimpleSpread(MPE):
         return best_action(model, state, agent, state.p_pos[n:])
 
     def _check_scripts(self, plans: bool) -> None:
-        if self.continuous:
-            raise UsageError("fixed partners and the expert need discrete actions")
+        self.check_discrete()
         if plans and self.num_agents > MOST_SCRIPTED:
             raise UsageError(f"num_agents must be at most {MOST_SCRIPTED} with competent partners or the expert")
 
@@ -120,6 +119,15 @@ class Centred(Partners):
 
     def settings(self) -> Table:
         return merge(super().settings(), REMEMBERING)
+
+
+class Cluttered(Centred):
+    """centred, on a moving background with fine detail."""
+
+    render = RenderConfig(**CENTRED.model_dump(exclude_unset=True), background=CLUTTER)
+
+    def settings(self) -> Table:
+        return merge(super().settings(), {} if self.render.is_plain else {"render": {"drift": 0.5}})
 
 
 class Team(SimpleSpread):

@@ -3,14 +3,18 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad import PixelWrapper
 from marl_vad.config.parts import TASKS
 from marl_vad.config.run import task_config
+from marl_vad.rendering.render import render
 from marl_vad.tasks.interface import make_task
 from marl_vad.tasks.mpe import jaxmarl
 
 KEY = jax.random.key(0)
 SPOTS = [[-0.8, 0.0], [0.0, 0.5], [0.7, -0.3]]
+
+
+def frame(world, agent, state):
+    return render(world.picture(state, agent))
 
 
 def made(name, **settings):
@@ -49,7 +53,7 @@ def test_an_action_moves_the_pixels_one_step_late(world):
     start = placed(world, SPOTS + SPOTS)
     first, _ = step(world, start, 2, 0, 0)
     second, _ = step(world, first, 0, 0, 0)
-    frames = [world.camera(0).frame(state) for state in (start, first, second)]
+    frames = [frame(world, 0, state) for state in (start, first, second)]
     assert [not np.array_equal(a, b) for a, b in zip(frames, frames[1:], strict=False)].index(True) == world.action_lag
     np.testing.assert_allclose(second.p_pos[0], [-0.75, 0.0], atol=1e-6)
 
@@ -62,8 +66,8 @@ def test_sorted_observations_put_the_nearest_first(world):
 
 def test_the_view_stays_put_when_an_agent_walks_out(world):
     landmarks = [[-0.5, -0.8], [0.0, -0.8], [0.5, -0.8]]
-    inside = world.camera(0).frame(placed(world, [[0, 0.8], *SPOTS[:2], *landmarks]))
-    outside = world.camera(0).frame(placed(world, [[0, 9.0], *SPOTS[:2], *landmarks]))
+    inside = frame(world, 0, placed(world, [[0, 0.8], *SPOTS[:2], *landmarks]))
+    outside = frame(world, 0, placed(world, [[0, 9.0], *SPOTS[:2], *landmarks]))
     assert inside[44:].max() > 0 and not np.array_equal(inside, outside)
     np.testing.assert_array_equal(inside[44:], outside[44:])
 
@@ -72,8 +76,8 @@ def test_the_view_stays_put_when_an_agent_walks_out(world):
 def test_the_goal_is_drawn_only_for_those_who_know_it(name):
     world = made(name)
     one, other = (world.reset(KEY).replace(goal=jnp.array(goal)) for goal in (0, 1))
-    np.testing.assert_array_equal(world.camera(0).frame(one), world.camera(0).frame(other))
-    assert not np.array_equal(world.camera(1).frame(one), world.camera(1).frame(other))
+    np.testing.assert_array_equal(frame(world, 0, one), frame(world, 0, other))
+    assert not np.array_equal(frame(world, 1, one), frame(world, 1, other))
 
 
 def test_a_forest_hides_an_agent_from_all_but_the_leader():
@@ -81,8 +85,8 @@ def test_a_forest_hides_an_agent_from_all_but_the_leader():
     others = [[-0.9, 0.9], [-0.5, 0.9], [0.0, 0.9], [0.5, 0.9], [0.9, 0.9]]
     landmarks = [[-0.9, 0.0], [0.9, 0.1], [0.9, -0.2], [0.0, -0.5], [0.7, -0.9]]
     one, other = (placed(world, [*others, [x, -0.5], *landmarks]) for x in (-0.1, 0.1))
-    np.testing.assert_array_equal(world.camera(4).frame(one), world.camera(4).frame(other))
-    assert not np.array_equal(world.camera(0).frame(one), world.camera(0).frame(other))
+    np.testing.assert_array_equal(frame(world, 4, one), frame(world, 4, other))
+    assert not np.array_equal(frame(world, 0, one), frame(world, 0, other))
 
 
 @pytest.mark.parametrize("name", [name for name in TASKS.names if name.startswith("simple")])
@@ -94,24 +98,3 @@ def test_a_scenario_has_jaxmarl_s_own_number_of_agents_and_grows_or_says_that_it
     else:
         with pytest.raises(ValueError, match=f"num_agents must be {world.num_agents}"):
             made(name, num_agents=world.num_agents + 1)
-
-
-def test_the_wrapper_changes_only_the_chosen_observations():
-    bare = jaxmarl.make("MPE_simple_spread_v3")
-    wrapped = PixelWrapper(bare, ["agent_1"])
-    observations, state = wrapped.reset(KEY)
-    assert observations["agent_1"].shape == wrapped.observation_space("agent_1").shape == (64, 64, 3)
-    last, actions = state.replace(step=jnp.array(25)), dict.fromkeys(bare.agents, jnp.array(1))
-    ours, theirs = wrapped.step(KEY, last, actions), bare.step(KEY, last, actions)
-    jax.tree.map(np.testing.assert_array_equal, (ours[0]["agent_0"], ours[1:]), (theirs[0]["agent_0"], theirs[1:]))
-    assert ours[3]["__all__"]  # so the frame must show the new episode
-    np.testing.assert_array_equal(ours[0]["agent_1"], wrapped.frame(theirs[1], "agent_1"))
-
-
-@pytest.mark.parametrize(
-    ("env", "agent", "cause"),
-    [("MPE_simple_reference_v3", 0, "messages"), ("MPE_simple_v3", "bob", "no agent")],
-)
-def test_the_wrapper_refuses_what_it_cannot_draw(env, agent, cause):
-    with pytest.raises(ValueError, match=cause):
-        PixelWrapper(jaxmarl.make(env), [agent])

@@ -15,7 +15,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW
-from marl_vad.tasks.cooks import EMPTY, FULL, ITEMS, Routes, game, pot_status
+from marl_vad.tasks.cooks import EMPTY, FULL, ITEMS, Routes, blocked, game, pot_status
 
 CELL = 7 / 32
 PRELUDE, STUMBLE = 120, 0.15
@@ -34,7 +34,7 @@ def play(key: PRNGKeyArray, novel: bool) -> Recording:
     times = jnp.arange(PRELUDE + LENGTH)[:, None]
     stumbles = jax.random.bernoulli(noise_key, STUMBLE, (len(times), 2)) & (times < start)
 
-    routes = Routes(env, stations.ravel())
+    routes = Routes(blocked(env), stations.ravel())
 
     def step(state: Any, noise: tuple[Array, Array]) -> tuple[Any, tuple]:
         pots, poses = pot_status(env, state), routes.poses(state)
