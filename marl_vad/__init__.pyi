@@ -53,6 +53,10 @@ from .losses.rivals import RewardPrediction as RewardPrediction
 from .losses.rivals import SelfPredictive as SelfPredictive
 from .losses.vad import VAD as VAD
 from .losses.vad import VADConfig as VADConfig
+from .portable.clipping import clip_apart as clip_apart
+from .portable.encoders import ScannedCNN as ScannedCNN
+from .portable.encoders import ScannedSlots as ScannedSlots
+from .portable.loss import Loss as Loss
 from .rendering.frames import Patches as Patches
 from .rendering.frames import as_images as as_images
 from .rendering.scene import Scene as Scene
