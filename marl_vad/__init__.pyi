@@ -54,6 +54,7 @@ from .losses.rivals import SelfPredictive as SelfPredictive
 from .losses.vad import VAD as VAD
 from .losses.vad import VADConfig as VADConfig
 from .portable.clipping import clip_apart as clip_apart
+from .portable.compiling import compiler_options as compiler_options
 from .portable.encoders import ScannedCNN as ScannedCNN
 from .portable.encoders import ScannedSlots as ScannedSlots
 from .portable.loss import Loss as Loss

@@ -3,6 +3,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from concurrent.futures import Future
 from importlib import metadata
 from pathlib import Path
 
@@ -132,6 +133,25 @@ def command():
         return subprocess.run(line, capture_output=True, text=True, timeout=600, **options)
 
     return run
+
+
+@pytest.fixture(scope="module")
+def no_workers():
+    """Commands train in this process, which has imported and traced most of what they need."""
+    from marl_vad.launch.pool import Pool
+
+    class Here:
+        def submit(self, function, *arguments):
+            future = Future()
+            try:
+                future.set_result(function(*arguments))
+            except Exception as error:
+                future.set_exception(error)
+            return future
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(Pool, "_worker", lambda self, index: Here())
+        yield
 
 
 @pytest.fixture(scope="session")

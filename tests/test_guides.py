@@ -16,6 +16,8 @@ from marl_vad.cli.main import main
 from marl_vad.losses.summed import make_loss
 from marl_vad.reporting.watch import write_gif
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 
 def blocks(page, language):
     return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)

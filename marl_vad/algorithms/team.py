@@ -1,6 +1,6 @@
 """Who observes what, through which network."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Collection
 from dataclasses import dataclass, replace
 from typing import Any, Literal
 
@@ -45,6 +45,11 @@ class Group:
     @property
     def name(self) -> str:
         return f"agent_{self.agents[0]}"
+
+    def only(self, agents: Collection[int]) -> "Group":
+        """Those of its agents that are among these."""
+        part = replace(self, agents=tuple(agent for agent in self.agents if agent in agents))
+        return replace(part, display=self.display and make_display(self.task, part.agents, self.display.form))
 
     def record(self, state: Any, backdrop: Backdrop | None = None) -> Any:
         """What a rollout stores of one environment, for each of the N."""

@@ -3,7 +3,7 @@
 import copy
 import functools
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from typing import Any, ClassVar, Self
 
@@ -238,6 +238,13 @@ class Trainer(Algorithm):
         """A copy with these, whose weights and rates may be traced."""
         other = copy.copy(self)
         other.learners = {name: learners[name] for name in self.learners}
+        return other
+
+    def with_team(self, groups: Sequence[Group], scripted: Sequence[int]) -> Self:
+        """A copy that is evaluated with these agents, of which a script acts for some. It can't train."""
+        other = copy.copy(self)
+        other.team, other._privileged = {group.name: group for group in groups}, ()
+        other._whole_episodes = replace(self._whole_episodes, team=tuple(groups), scripted=tuple(scripted))
         return other
 
     @functools.cached_property

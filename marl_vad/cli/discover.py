@@ -30,16 +30,16 @@ def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     find.add_argument("--model", nargs="+", dest="run.arms", default=QUIET, **models)  # type: ignore[arg-type]
     _add_training_flags(find, "[0]", "[runs/discover- and the world's or the clip's name]")
 
-    for name, summary in (
-        ("probe", "linear probes for actions and goals, on runs of discover"),
-        ("mirror", "mirror scores, on runs of discover --world mpe"),
-    ):
-        own = add(name, summary, lambda arguments, name=name: _measure(name, arguments.runs, arguments.out))
-        own.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="run folders, or folders that hold them")
-        own.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first RUN]")
+    summary = "mirror scores, on runs of discover --world mpe"
+    add_run_flags(add("mirror", summary, lambda arguments: measure("mirror", arguments.runs, arguments.out)))
 
     rational = add("rational", "train on a ball that jumps a wall, then take the wall away", _rational)
     _add_training_flags(rational, "[0 1 2]", "[runs/discover-jump]")
+
+
+def add_run_flags(parser: argparse.ArgumentParser) -> None:
+    parser.add_argument("runs", nargs="+", type=Path, metavar="RUN", help="run folders, or folders that hold them")
+    parser.add_argument("--out", type=Path, metavar="DIR", help="[report/ in the first RUN]")
 
 
 def _add_training_flags(parser: argparse.ArgumentParser, seeds: str, out: str) -> None:
@@ -84,11 +84,11 @@ def _rational(arguments: argparse.Namespace) -> int:
     usual = {} if arguments.config else {"arms": list(MODELS), "seeds": [0, 1, 2]}
     study, out, status = _train(arguments, merge(usual, given(arguments, "run"), {"world": "jump"}))
     if not status:
-        _measure("rational", [RunFolder.of(out, config).path for config in study.runs], out / "report")
+        measure("rational", [RunFolder.of(out, config).path for config in study.runs], out / "report")
     return status
 
 
-def _measure(name: str, runs: list[Path], out: Path | None) -> None:
+def measure(name: str, runs: list[Path], out: Path | None) -> None:
     require_video(name)
     out = out or runs[0] / "report"
     page = getattr(importlib.import_module(f"marl_vad.discovery.{name}"), name)(runs, out)

@@ -12,7 +12,7 @@ import jax
 
 from marl_vad.cli import discover, suite
 from marl_vad.cli.catalogue import catalogue
-from marl_vad.cli.flags import Parser
+from marl_vad.cli.flags import Parser, given
 from marl_vad.cli.outs import ON_GAMES, hinting, run_of
 from marl_vad.cli.train import add_study_flags, show_report, train
 from marl_vad.config.files import check_writable
@@ -23,6 +23,7 @@ from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import DamagedRun, RunFolder
 from marl_vad.storage.integrity import check_folder
 from marl_vad.storage.published import shipped_agent
+from marl_vad.studies.layers import located
 
 
 def main(argv: Sequence[str] | None = None) -> int:
@@ -86,11 +87,19 @@ def make_parser() -> Parser:
         own.add_argument("run", type=Path, metavar="RUN", help=f"{folder}; or a task, for the agent that ships with it")
         own.add_argument("--num-agents", type=int, metavar="N", help="play among this many agents instead")
     score.add_argument("--diagnose", action="store_true", help="add its loss's terms, and its gradient beside PPO's")
+    score.add_argument("--partners", type=Path, metavar="RUN", help="play beside that run's other agents")
+    backgrounds = score.add_mutually_exclusive_group()
+    backgrounds.add_argument(
+        "--render.images", dest="render.images", metavar="PATH", help="on these pictures or videos"
+    )
+    backgrounds.add_argument("--render.background", dest="render.background", metavar="NAME", help="on this instead")
     watch.add_argument("--out", type=Path, metavar="FILE.gif", help="[episode.gif in RUN, or TASK.gif]")
     watch.add_argument("--episode", type=int, default=0, metavar="N", help="which evaluation episode [0]")
 
     watch.add_argument("--agent", type=int, metavar="N", help="whose view, of the agents under test [the first]")
 
+    probe = add("probe", "what linear probes can read from an agent, or from a model of discover", _probe)
+    discover.add_run_flags(probe)
     discover.add_commands(add)
 
     observe = add("observer", "a Bayesian observer's verdicts on whether an agent is a cop or a robber", _observe)
@@ -154,8 +163,30 @@ def _evaluate(arguments: argparse.Namespace) -> None:
     from marl_vad.reporting.diagnose import diagnose
     from marl_vad.storage.trained import TrainedRun
 
-    run = TrainedRun(path, arguments.num_agents, with_loss=arguments.diagnose)
+    background = located({name: value for name, value in given(arguments, "render").items() if value}, Path())
+    run = TrainedRun(path, arguments.num_agents, arguments.diagnose, background)
+    if arguments.partners:
+        if arguments.diagnose:
+            raise UsageError("--diagnose is of a run as it trained, so it doesn't go with --partners")
+        run = run.beside(TrainedRun(arguments.partners, arguments.num_agents, background=background))
     print(json.dumps(run.scores() | (diagnose(run) if arguments.diagnose else {}), indent=2))
+
+
+def _probe(arguments: argparse.Namespace) -> None:
+    folders = [
+        RunFolder(file.parent.resolve()) for path in arguments.runs for file in sorted(path.rglob("config.toml"))
+    ]
+    if not (agents := [folder for folder in folders if RunConfig.opens(folder.settings().get("algorithm"))]):
+        return discover.measure("probe", arguments.runs, arguments.out)
+    if len(agents) < len(folders):
+        raise UsageError("these folders hold both agents and runs of discover; probe each kind on its own")
+    LaunchConfig().adopt()
+    from marl_vad.reporting.probing import probe
+
+    out = arguments.out or arguments.runs[0] / "report"
+    learned = [own for own in agents if not own.settings()["agent"]["scripted"]]
+    print(f"{probe(learned or agents, out)}\n\nThe tables are in {out}")
+    return None
 
 
 def _watch(arguments: argparse.Namespace) -> None:

@@ -79,7 +79,7 @@ class Pretraining(Settings):
     """An agent that sees pixels."""
 
     init_from: str | None = None
-    """A run folder of marl-vad discover, whose encoder it starts from."""
+    """The folder of a run, in a game or on video, whose encoder it starts from. ppo.encoder_rate = 0 freezes it."""
 
 
 class SelfFinding(Settings):

@@ -19,10 +19,11 @@ SPOT = 0.1
 """The radius of the spot that shows where a slot is, where a frame spans 2."""
 ON_ANY_ENCODER: Table = {
     "decoder": {"kind": "paint"},
-    "vad": {"present_share": 0.5, "elbo_weight": 1e-3, "forward_gain": 0.1},
+    "vad": {"present_share": 0.5, "forward_gain": 0.1, "recon_weight": 0.01, "elbo_weight": 1e-5},
+    **{rival: {"weight": 0.01} for rival in ("recon", "savi")},
     "curl": {"episodes": 0},
 }
-"""The losses' settings, unless an encoder brings others."""
+"""The losses' settings, unless an encoder brings others. Reconstructing any harder slows a small CNN down."""
 
 FeatureMap = Float[Array, "*batch h w C"]
 """Features for each cell of a grid that covers the frame, from its top left."""

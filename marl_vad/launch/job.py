@@ -13,6 +13,7 @@ from pydantic import Field, TypeAdapter
 
 from marl_vad.config.run import Run
 from marl_vad.config.settings import Settings
+from marl_vad.portable.compiling import compiler_options
 from marl_vad.storage.fingerprints import Files
 from marl_vad.storage.folder import RunFolder
 from marl_vad.studies.study import WandbMode
@@ -78,10 +79,7 @@ class LaunchConfig(Settings):
         }
         if not (may_find_gpu() if on_gpu is None else on_gpu):
             defaults["PJRT_NPROC"] = str(self.threads)  # sizes XLA's thread pools, which also compile for a GPU
-        if metadata.version("jaxlib").startswith(("0.10.", "0.11.", "0.12.")):  # an unknown flag is fatal
-            # The library's other fusions are slower on arrays this small, and are reported to give wrong
-            # results in some of these versions (jax-ml/jax#39103).
-            defaults["XLA_FLAGS"] = "--xla_cpu_experimental_ynn_fusion_type=individual_dot"
+        defaults["XLA_FLAGS"] = " ".join(f"--{name}={value}" for name, value in compiler_options().items())
         values = {name: os.environ.get(name, value) for name, value in defaults.items()}
         if self.deterministic:
             values["XLA_FLAGS"] = " ".join([*values.get("XLA_FLAGS", "").split(), *DETERMINISTIC])

@@ -75,7 +75,8 @@ class _OnSlots(nn.Module):
 
     @nn.compact
     def __call__(self, clip: Clip, progress: Scalar | float, key: PRNGKeyArray | None) -> LossOutput:
-        assert (seen := clip.representation) is not None
+        seen = clip.representation
+        assert seen is not None
         recipe = ON_ANY_ENCODER if seen.slots is None else merge(ON_ANY_ENCODER, ON_SLOTS)
         loss = _made(self.kind, recipe, nest(unfreeze(self.settings)))
         if missing := [name for need, name in ASKS_FOR.items() if getattr(loss, need) and getattr(clip, name) is None]:

@@ -1,4 +1,4 @@
-"""Starting a pixel agent from an encoder that was trained on video."""
+"""Starting a pixel agent from an encoder that another run trained, on video or in a game."""
 
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -20,9 +20,14 @@ def pretrained_encoder(config: Run) -> Pretrained | None:
     if (start := getattr(config, "init_from", None)) is None:
         return None
     folder = RunFolder(Path(start))
-    if not (folder.finished() and folder.has_checkpoint() and "video" in (theirs := folder.settings())):
-        raise UsageError(f"init_from needs a run of discover that has finished, with its checkpoint; {start} isn't one")
+    if not (folder.finished() and folder.has_checkpoint() and "encoder" in (theirs := folder.settings())):
+        raise UsageError(f"init_from needs a finished run on pixels, with its checkpoint; {start} isn't one")
     checkpoints = Checkpoints(folder.checkpoints)
+    if "video" not in theirs:
+        own = checkpoints.load().get("learners", {}).values()
+        if not (encoders := [learner["params"]["encoder"] for learner in own if "encoder" in learner["params"]]):
+            raise UsageError(f"init_from needs the run of a marl_vad.Trainer; {start} isn't one")
+        return Pretrained(encoders[0], checkpoints.latest or 0)
     params = checkpoints.load()["params"]["encoder"]
     if theirs["encoder"].get("grouping") == "learned":  # an agent's is fixed
         del params["attention"]

@@ -1,5 +1,6 @@
 """A stored run, ready to play again."""
 
+import copy
 import functools
 from dataclasses import replace
 from pathlib import Path
@@ -19,13 +20,15 @@ from marl_vad.config.parts import ENCODERS
 from marl_vad.config.run import RunConfig, task_config
 from marl_vad.config.settings import Table, UsageError, merge
 from marl_vad.config.sources import is_source
+from marl_vad.config.world import PATTERNS
 from marl_vad.encoders.slot_attention import POSITION
 from marl_vad.evaluation.information import action_information
 from marl_vad.evaluation.slot_tracking import finds_itself, tracking
 from marl_vad.losses.interface import Clip
 from marl_vad.storage.checkpoints import Checkpoints
+from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.folder import RunFolder
-from marl_vad.tasks.interface import make_task
+from marl_vad.tasks.interface import Whereabouts, make_task
 
 
 class TrainedRun:
@@ -34,17 +37,55 @@ class TrainedRun:
     It imports the user's task, encoder or algorithm if the run has one, but a user's loss only `with_loss`.
     """
 
-    def __init__(self, path: str | Path, num_agents: int | None = None, with_loss: bool = False) -> None:
-        """With `num_agents`, the team plays among that many: new teammates are copies of the trained ones."""
+    def __init__(
+        self,
+        path: str | Path,
+        num_agents: int | None = None,
+        with_loss: bool = False,
+        background: Table | None = None,
+    ) -> None:
+        """With `num_agents`, the team plays among that many: new teammates are copies of the trained ones.
+
+        `background` has the settings `images` or `background`, for one that it didn't train on.
+        """
         folder = RunFolder(Path(path))
         trained = folder.playable(RunConfig, with_loss)
         own_algorithm = is_source(trained.algorithm)
         self.config = trained if num_agents is None else _resized(trained, num_agents)
+        self.config = _restaged(self.config, background) if background else self.config
         checkpoints, self.trainer = Checkpoints(folder.checkpoints), make_algorithm(self.config)
         self.env_steps, self.agents = checkpoints.latest or 0, tuple(dict.fromkeys(self.config.pixel_agents))
         like = self.trainer.init(np.uint32(trained.seed)) if own_algorithm else None
         stored = jax.device_put(checkpoints.load(like))
         self.state: Any = stored if own_algorithm else _team_state(self.trainer, trained, stored)
+
+    def beside(self, other: "TrainedRun") -> "TrainedRun":
+        """Its agents under test, with that run's other agents. Of a team that was all under test, its first."""
+        own, theirs = (Conditions.asked(run.config) for run in (self, other))
+        if differences := sorted(own.task_against(theirs).keys() - {"env_steps"}):
+            raise UsageError(
+                f"only runs of one task and algorithm can be crossed, and these differ in {differences[0]}"
+            )
+        if not self.can_play:
+            raise UsageError(f"only a marl_vad.Trainer can be crossed, and {self.config.algorithm} isn't one")
+        task = self.trainer.task
+        learning = set(range(task.num_agents)) - set(task.partners)
+        kept = set(self.agents) if set(self.agents) < learning else set(self.agents[:1])
+        if kept == learning:
+            raise UsageError(
+                f"in {self.config.task}, every other agent is scripted, so there are no partners to change"
+            )
+        groups, learners, scripted = [], {}, set(task.partners)
+        for run, agents in ((self, kept), (other, learning - kept)):
+            scripted |= agents if run.config.agent.scripted else set()
+            for group in (group for group in run.trainer.team.values() if agents & set(group.agents)):
+                groups.append(part := group.only(agents))
+                learners[part.name] = run.state.learners[group.name]
+        crossed = copy.copy(self)
+        vars(crossed).pop("evaluation", None)
+        crossed.trainer = self.trainer.with_team(groups, sorted(scripted))
+        crossed.agents, crossed.state = tuple(sorted(kept)), replace(self.state, learners=learners)
+        return crossed
 
     @property
     def params(self) -> Any:
@@ -77,7 +118,11 @@ class TrainedRun:
     @functools.cached_property
     def evaluation(self) -> Episodes:
         """All of them."""
-        size, count = self.trainer.play_size, self.config.eval_episodes
+        return self.episodes(self.config.eval_episodes)
+
+    def episodes(self, count: int) -> Episodes:
+        """The evaluation's first so many, which may be more than it has."""
+        size = getattr(self.trainer, "play_size", count)
         pieces = [self.play(np.arange(start, start + size)) for start in range(0, count, size)]
         return leading(jax.tree.map(lambda *parts: np.concatenate(parts, 1), *pieces), count)
 
@@ -91,20 +136,27 @@ class TrainedRun:
         clip = replace(clip, guesses=rows(seen.guesses, slice(1, None))).given_to(loss)
         return jax.device_get(loss.apply({"params": self.learner_state(agent).params["loss"]}, clip, method=method))
 
+    def whereabouts(self, episodes: Episodes, agent: int) -> Whereabouts | None:
+        """Where things are in each of the agent's frames, if the task says."""
+        task = self.trainer.task
+
+        def in_frame(state: Any) -> Whereabouts | None:
+            if (truth := task.whereabouts(state, agent)) is None or self.config.render.camera == "fixed":
+                return truth
+            return replace(truth, position=truth.position - task.picture(state, agent).origin("agent"))
+
+        return jax.jit(jax.vmap(jax.vmap(in_frame)))(episodes.states)
+
     def _slot_scores(self, agent: int) -> dict[str, float]:
-        task, camera = self.trainer.task, self.config.render.camera
+        task = self.trainer.task
         if jax.eval_shape(lambda key: task.whereabouts(task.reset(key), agent), jax.random.key(0)) is None:
             return {}
         episodes = self.evaluation
         own = self.trainer.side(episodes, agent)
         if own.seen.slots is None or own.seen.slots.shape[-1] < POSITION.stop:
             return {}
-
-        def in_frame(state: Any) -> Any:
-            truth = task.whereabouts(state, agent)
-            return replace(truth, position=truth.position - task.picture(state, agent).origin(camera))
-
-        truth = jax.jit(jax.vmap(jax.vmap(in_frame)))(episodes.states)
+        truth = self.whereabouts(episodes, agent)
+        assert truth is not None
         found, things = (np.asarray(x) * truth.view for x in (own.seen.slots[..., POSITION], truth.position))
         scores = tracking(found, things, truth.view, truth.reach)
         if own.seen.evidence is not None:
@@ -128,6 +180,17 @@ def _team_state(trainer: Trainer, trained: RunConfig, stored: Table) -> TrainSta
         params = {"loss": {}} | own["params"]
         learners[name] = LearnerState(params, {}, own.get("target_params"), own.get("loss_state"))
     return TrainState(jnp.uint32(trained.seed), stored["updates"], learners)
+
+
+def _restaged(trained: RunConfig, background: Table) -> RunConfig:
+    if not trained.sees_pixels:
+        raise UsageError(f"{trained.arm} sees no pixels, so it has no background to change")
+    settings = trained.model_dump(exclude_none=True)
+    render = {
+        name: value for name, value in settings["render"].items() if not name.startswith(("images", "background"))
+    }
+    varies = "images" in background or str(background.get("background")).lower() in PATTERNS
+    return RunConfig.open(settings | {"render": render | ({} if varies else {"drift": 0.0}) | background})
 
 
 def _resized(trained: RunConfig, num_agents: int) -> RunConfig:

@@ -13,19 +13,19 @@ from marl_vad.tasks.partners import MOVES, STAY, push_toward
 from marl_vad.tasks.scenarios import SimpleAdversary
 
 LEARNER, GUIDE, LANDMARKS = 0, 1, 2
-GUIDES = np.array([[0.6, 0.0], [0.3, 0.0], [0.45, 0.15], [0.3, 0.1]], np.float32)
+GUIDES = np.array([[1.0, 0.0], [0.6, 0.0], [0.75, 0.2], [0.6, 0.1]], np.float32)
 """The population. Each pushes toward its goal in the first share of steps, and moves at random in the second."""
 
 
 class Adversary(SimpleAdversary):
-    """Be near the landmark that a slow, scripted agent makes for. The two landmarks look alike."""
+    """Be near the landmark that a scripted agent makes for. The two landmarks look alike."""
 
     num_agents = 2
     informative: bool = True
     """The scripted agent makes for the landmark that pays. Otherwise it picks one at random, as a control."""
     render = RenderConfig(camera="agent", size=32, view=1.8, min_radius=0.12)
 
-    partners, state_in_view = (GUIDE,), True
+    episode_length, partners, state_in_view = 36, (GUIDE,), True
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)

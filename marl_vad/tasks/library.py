@@ -8,7 +8,8 @@ _streams = sys.__stdout__, sys.stdout, sys.stderr
 sys.__stdout__ = sys.stdout = io.StringIO()  # type: ignore[misc, assignment]
 try:
     import jaxmarl
+    from jaxmarl.wrappers.baselines import JaxMARLWrapper
 finally:
     sys.__stdout__, sys.stdout, sys.stderr = _streams  # type: ignore[misc]
 
-__all__ = ["jaxmarl"]
+__all__ = ["JaxMARLWrapper", "jaxmarl"]

@@ -15,7 +15,7 @@ from marl_vad.rendering.frames import Frames
 from marl_vad.rendering.render import render
 from marl_vad.rendering.scene import Scene
 from marl_vad.tasks import overcooked, recipe, scenarios, smax, spread
-from marl_vad.tasks.library import jaxmarl
+from marl_vad.tasks.library import JaxMARLWrapper, jaxmarl
 from marl_vad.tasks.mpe import MPE
 
 Observations = dict[str, Any]
@@ -43,7 +43,7 @@ class Staged:
 class PixelWrapper:
     """An environment whose chosen agents observe uint8 frames, by default 64×64. Everything else passes through.
 
-    Wrap the bare environment, and put JaxMARL's own wrappers around this one.
+    JaxMARL's own wrappers go around it. One that reads the vectors, as for a central critic, goes inside it.
     """
 
     def __init__(
@@ -63,18 +63,19 @@ class PixelWrapper:
         if unknown := [agent for agent in agents if agent not in numbers]:
             raise ValueError(f"no agent {unknown[0]!r}; choose from {', '.join(env.agents)}")
         self._env, self._config, self._patches = env, config, patches
-        self._background, game = make_background(config.narrowed(FrameConfig)), type(env).__name__
+        self._background, bare = make_background(config.narrowed(FrameConfig)), _innermost(env)
+        game = type(bare).__name__
         scenario = None if draw else SCENARIOS.get(game.replace("MPE", ""))
         if patches and not (scenario and config.on_black):
             raise ValueError("patches are for MPE on a black background")
         if not (draw or scenario or game in GAMES):
-            raise ValueError(f"PixelWrapper can't draw a {game}: wrap the bare environment, or give it draw=")
+            raise ValueError(f"PixelWrapper can't draw a {game}; give it draw=")
 
         def drawing(agent: int) -> Callable[[Any], Any]:
             if scenario:
-                camera = scenario.camera_of(env, agent, config)
+                camera = scenario.camera_of(bare, agent, config)
                 return camera.patches if patches else camera.scene
-            return lambda state: (draw or functools.partial(GAMES[game], env))(state, agent)
+            return lambda state: (draw or functools.partial(GAMES[game], bare))(state, agent)
 
         self._drawings = {env.agents[numbers[agent]]: drawing(numbers[agent]) for agent in agents}
         first = jax.eval_shape(self.reset, jax.random.key(0))[0]
@@ -93,15 +94,11 @@ class PixelWrapper:
         return self._spaces.get(agent or self._env.agents[0]) or self._env.observation_space(agent)
 
     def get_obs(self, state: Any) -> Observations:
-        return self.vector_obs(state) | self._frames(state)
-
-    def vector_obs(self, state: Any) -> Observations:
-        """JaxMARL's own observations, for a central critic or mixer."""
-        return self._env.get_obs(_game(state))
+        return self._env.get_obs(_game(state)) | self._frames(state)
 
     def frame(self, state: Any, agent: str) -> Frames:
         """What a pixel agent sees. A replay buffer can store states, and draw frames when it samples."""
-        config, picture = self._config, self._drawings[agent](_game(state))
+        config, picture = self._config, self._drawings[agent](getattr(_game(state), "env_state", _game(state)))
         if isinstance(picture, Scene):
             backdrop = state.backdrop if isinstance(state, Staged) else None
             return render(picture.through(config.camera), config.size, self._background, backdrop)
@@ -119,7 +116,8 @@ class PixelWrapper:
         return observations | self._frames(state), state
 
     def step(self, key: PRNGKeyArray, state: Any, actions: dict[str, Array], reset_state: Any = None) -> tuple:
-        return self._after(key, state, self._env.step(key, _game(state), actions, _game(reset_state)), restarts=True)
+        given = [] if reset_state is None else [_game(reset_state)]
+        return self._after(key, state, self._env.step(key, _game(state), actions, *given), restarts=True)
 
     def step_env(self, key: PRNGKeyArray, state: Any, actions: dict[str, Array]) -> tuple:
         return self._after(key, state, self._env.step_env(key, _game(state), actions), restarts=False)
@@ -140,3 +138,7 @@ class PixelWrapper:
 
 def _game(state: Any) -> Any:
     return state.game if isinstance(state, Staged) else state
+
+
+def _innermost(env: Any) -> Any:
+    return _innermost(env._env) if isinstance(env, JaxMARLWrapper) else env

@@ -5,10 +5,11 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jaxtyping import Array, Int, PRNGKeyArray
+from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.config.settings import Table, merge
 from marl_vad.config.world import RenderConfig, TaskConfig
+from marl_vad.tasks.jaxmarl_task import SHAPING_ENDS
 from marl_vad.tasks.partners import BRAKING, PUSHES, push_toward
 from marl_vad.tasks.scenarios import SimpleTag
 
@@ -16,6 +17,8 @@ PREY = np.array([[0.0, 0.0, 0.1], [0.4, 0.0, 0.3], [0.2, 0.6, 0.1], [0.2, -0.6, 
 """The population. Each looks so many seconds ahead at the chasers, likes circling to its left, and has some whim."""
 FENCE, FENCE_COST = 0.9, 100.0
 """There are no walls, so the prey shuns any move after which it would coast past this."""
+CLOSING = 2.0
+"""The weight of a chaser's distance from the prey, in the shaping that the first MPE offered and JaxMARL left out."""
 LEAD = 0.3
 """Seconds ahead of the prey that the expert aims."""
 
@@ -36,6 +39,10 @@ class Pursuit(SimpleTag):
     def settings(self) -> Table:
         together = {"pixel_agents": list(range(self.prey)), "share_parameters": True, "policy": {"memory": "gru"}}
         return merge(super().settings(), together)
+
+    def bonus(self, state: Any, progress: Float[Array, ""]) -> Float[Array, " N"]:
+        distances = jnp.linalg.norm(state.p_pos[: self.num_agents] - state.p_pos[self.prey], axis=-1)
+        return CLOSING * (1 - distances) * jnp.maximum(1 - progress / SHAPING_ENDS, 0)
 
     def script_start(self, key: PRNGKeyArray, state: Any, agent: int) -> Int[Array, ""]:
         return jax.random.randint(key, (), 0, len(PREY))

@@ -10,6 +10,8 @@ from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 from marl_vad.storage.folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 OLD = ["train", "--arm", "blind", "--preset", "smoke", "--algorithm", "fakes:Counter", "--seeds", "0", "1"]
 
 

@@ -13,6 +13,8 @@ from marl_vad.storage.packed import unpack
 from marl_vad.storage.published import SUITE, shipped_agent
 from marl_vad.studies.entries import load_suite
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 
 @pytest.fixture
 def rerun(tmp_path):

@@ -24,6 +24,8 @@ from marl_vad.launch.worker import run_job
 from marl_vad.storage.journal import Journal
 from marl_vad.storage.pretrained import pretrained_encoder
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 
 def run(*arguments):
     return main(list(map(str, arguments)))

@@ -8,6 +8,8 @@ from marl_vad.cli.main import main
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.packed import pack, unpack
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 NAN = {"status": "failed", "error": "loss turned NaN or infinite at step 832"}
 
 

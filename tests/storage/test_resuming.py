@@ -17,6 +17,8 @@ from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 from marl_vad.storage.folder import RunFolder
 
+pytestmark = pytest.mark.usefixtures("no_workers")
+
 TRAIN = ["train", "--arm", "blind", "--preset", "smoke", "--total-steps", "832", "--out"]
 
 
