@@ -94,7 +94,7 @@ def first_inputs(key: PRNGKeyArray, num_envs: int) -> tuple[Inputs, Any]:
     return Inputs(batchify(obs)[None], jnp.ones((1, actors), bool), jnp.zeros((1, actors, NUM_ACTIONS))), state
 
 
-def play(network: ActorCritic, params: Any, key: PRNGKeyArray, num_envs: int) -> Transition:
+def play(network: Any, params: Any, key: PRNGKeyArray, num_envs: int) -> Transition:
     """An episode in each environment, and one more row, whose value is bootstrapped from."""
 
     def step(runner: tuple, key: PRNGKeyArray) -> tuple[tuple, Transition]:
@@ -119,7 +119,7 @@ def estimate_advantages(rollout: Transition) -> Float[Array, "T B"]:
     )[1]
 
 
-def ppo_loss(params: Any, network: ActorCritic, rollout: Transition, advantages: Float[Array, "T B"]) -> Array:
+def ppo_loss(params: Any, network: Any, rollout: Transition, advantages: Float[Array, "T B"]) -> Array:
     carry = network.initialize_carry(advantages.shape[1])
     _, policy, value, auxiliary = network.apply(params, carry, rollout.inputs)  # loss
     ratio, scaled = jnp.exp(policy.log_prob(rollout.action) - rollout.log_prob)[:-1], nn.standardize(advantages, (0, 1))

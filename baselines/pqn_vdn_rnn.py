@@ -92,7 +92,7 @@ def first_inputs(key: PRNGKeyArray, num_envs: int) -> tuple[Inputs, Any]:
     return Inputs(batchify(obs)[None], jnp.ones((1, actors), bool), jnp.zeros((1, actors, NUM_ACTIONS))), state
 
 
-def play(network: QNetwork, params: Any, key: PRNGKeyArray, num_envs: int, epsilon: Array | float) -> Transition:
+def play(network: Any, params: Any, key: PRNGKeyArray, num_envs: int, epsilon: Array | float) -> Transition:
     """An episode in each environment, and one more row, whose value is bootstrapped from."""
 
     def step(runner: tuple, key: PRNGKeyArray) -> tuple[tuple, Transition]:
@@ -125,7 +125,7 @@ def lambda_returns(rollout: Transition) -> Float[Array, "T envs"]:
     return jax.lax.scan(earlier, values[-1], (rewards[:-1], values[1:]), reverse=True)[1]
 
 
-def vdn_loss(params: Any, network: QNetwork, rollout: Transition, returns: Float[Array, "T envs"]) -> Array:
+def vdn_loss(params: Any, network: Any, rollout: Transition, returns: Float[Array, "T envs"]) -> Array:
     _, q, auxiliary = network.apply(params, network.initialize_carry(rollout.action.shape[1]), rollout.inputs)  # loss
     chosen = by_agent((q * nn.one_hot(rollout.action, NUM_ACTIONS)).sum(-1)).sum(1)
     return optax.l2_loss(chosen[:-1], returns).mean() + auxiliary  # loss

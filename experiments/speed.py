@@ -36,7 +36,7 @@ from marl_vad.reporting.wording import table
 from marl_vad.storage.provenance import provenance
 
 SECONDS, STEPS_FOR_A_RATE, WIDE = 4.0, 300_000, 4096
-PLAIN = {"task": "team", "policy": {"memory": "none", "past_actions": False}}
+PLAIN: dict[str, Any] = {"task": "team", "policy": {"memory": "none", "past_actions": False}}
 """What JaxMARL's CNN script can be given too."""
 ONCE = {"ppo": {"epochs": 1}}
 RUNS: dict[str, tuple[str, dict]] = {

@@ -33,6 +33,7 @@ from marl_vad.launch.worker import run_job  # noqa: E402
 
 SLOW = (
     "test_add_an_encoder[docs]",
+    "test_a_script_trains_and_logs",
     "test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have[overcooked]",
     "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[VDN-vad]",
     "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[MAPPO-vad]",

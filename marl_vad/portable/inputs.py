@@ -48,7 +48,7 @@ def _complain(ends: Float[Array, " 2"], not_flags: Bool[Array, ""], early: Bool[
 
 
 def _images(pixels: Pixels) -> Shaped[Array, "T B H W 3"]:
-    shape = getattr(pixels, "shape", ())
+    shape: tuple[int, ...] = getattr(pixels, "shape", ())
     if len(shape) == 3 and 3 * (side := math.isqrt(shape[2] // 3)) ** 2 == shape[2]:
         pixels = pixels.reshape(*shape[:2], side, side, 3)
     if getattr(pixels, "ndim", 0) != 5 or pixels.shape[-1] != 3 or pixels.shape[2] % PATCH or pixels.shape[3] % PATCH:

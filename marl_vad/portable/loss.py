@@ -111,7 +111,7 @@ def _made(name: str, recipe: Table, changes: Table) -> AuxiliaryLoss:
 def _represented(seen: Seen, steps: tuple[int, ...]) -> Representation:
     if isinstance(seen, Representation):
         return seen
-    shape = getattr(seen, "shape", ())
+    shape: tuple[int, ...] = getattr(seen, "shape", ())
     if len(shape) not in (4, 5) or shape[:2] != steps or (len(shape) == 5 and shape[2] != shape[3] == shape[4]):
         raise ValueError(
             f"a loss needs feature maps with the axes T B H W C, from before any flattening or pooling, "

@@ -81,7 +81,7 @@ def measure(run: TrainedRun) -> pd.DataFrame:
     group, own = trainer.group_of(agent), trainer.side(episodes, agent)
     if not (targets := list(_targets(run, episodes, agent))):
         raise UsageError("this task has nothing to probe for; it needs the method whereabouts or hidden_fact")
-    sources = {}
+    sources: dict[tuple[str, str], np.ndarray] = {}
     for name, state in (("trained", run.state), ("untrained", trainer.init(np.uint32(run.config.seed)))):
         made = jax.device_get(_thoughts(group, trainer.acting(state)[group.name], own))
         sources |= {(name, reads): values for reads, values in made.items() if values.size}

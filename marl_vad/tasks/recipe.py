@@ -151,5 +151,7 @@ def _looks(items: Int[Array, "*batch"]) -> tuple[Float[Array, "*batch 3"], Float
     """Ingredients mix their colours, and cooking tints them. A bare plate has its pile's."""
     counts, is_plate = _counts(items), items == Dynamic.PLATE
     mix = (counts[..., None] * INGREDIENTS).sum(-2) / jnp.maximum(counts.sum(-1, keepdims=True), 1)
-    colour = jnp.where(items[..., None] & Dynamic.COOKED > 0, (mix + np.float32(MAGENTA)) / 2, mix)
-    return jnp.where(is_plate[..., None], np.float32(CYAN), colour), jnp.asarray(ITEM_RADII)[counts.sum(-1) + is_plate]
+    colour = jnp.where(items[..., None] & Dynamic.COOKED > 0, (mix + np.array(MAGENTA, np.float32)) / 2, mix)
+    return jnp.where(is_plate[..., None], np.array(CYAN, np.float32), colour), jnp.asarray(ITEM_RADII)[
+        counts.sum(-1) + is_plate
+    ]

@@ -19,8 +19,10 @@ DYING, HEALTHY = 0.05, 0.11
 """A unit's radius in a frame, by its health."""
 ENEMY_HUES = 1 / 6, 1 / 2
 """From yellow to cyan, by the index that an attack names."""
-STOP = 4
-"""After four moves, and before an attack on each enemy."""
+MOVES, BACK, STOP = np.array([[0, 1], [1, 0], [0, -1], [-1, 0]], np.float32), 3, 4
+"""After those come the attacks. The enemies number theirs from our last unit."""
+IN_LINE = 0.8
+"""Half of a step's walk."""
 
 
 class Marines(JaxMARLTask):
@@ -53,13 +55,24 @@ class Marines(JaxMARLTask):
         return Whereabouts(_places(self.env, state.game.state, agent), 1.0, HEALTHY)
 
     def expert_action(self, key: PRNGKeyArray, state: GameState, agent: int) -> Int[Array, ""]:
-        """It waits for the enemy, and shoots the weakest in range. Once one is in sight, it closes in."""
-        battle, allies = state.game.state, self.num_agents
-        offsets, health, seen = (own[allies:] for own in _in_sight(self.env, battle, agent))
-        in_range = self.env.get_avail_actions(state.game)[self.env.agents[agent]][STOP + 1 :] > 0
-        x, y = offsets[jnp.where(seen, (offsets**2).sum(-1), jnp.inf).argmin()]
-        move = jnp.where(seen.any(), jnp.stack([y, x, -y, -x]).argmax(), STOP)
-        return jnp.where(in_range.any(), STOP + 1 + jnp.where(in_range, health, jnp.inf).argmin(), move)
+        """The team lines up and waits, closes in, and shoots whom most can reach. One that two aim at backs off."""
+        env, battle, allies = self.env, state.game.state, self.num_agents
+        own, theirs, alive = battle.unit_positions[:allies], battle.unit_positions[allies:], battle.unit_alive
+        distances = jnp.where(
+            alive[allies:, None] & alive[:allies], jnp.linalg.norm(theirs[:, None] - own, axis=-1), jnp.inf
+        )
+        in_range = distances < env.unit_type_attack_ranges[0]
+        priority = in_range.sum(1) - battle.unit_health[allies:] / env.unit_type_health[0]
+        target = jnp.where(in_range[:, agent], priority, -jnp.inf).argmax()
+        toward, behind = MOVES @ (theirs[distances[:, agent].argmin()] - own[agent]), own[agent, 0] - own[:, 0].min()
+        aimed_at = in_range[:, agent] & (battle.prev_attack_actions[allies:] == STOP + allies - agent)
+        cases = [
+            ((aimed_at.sum() > 1) & (alive[:allies].sum() > 1), toward.argmin()),
+            (in_range[:, agent].any(), STOP + 1 + target),
+            (distances.min() < env.unit_type_sight_ranges[0], toward.argmax()),
+            (behind > IN_LINE, BACK),
+        ]
+        return jnp.select([case for case, _ in cases], [action for _, action in cases], STOP)
 
     def metrics(self, states: GameState, played: Bool[Array, " T"]) -> dict[str, Float[Array, ""]]:
         alive = states.game.state.unit_alive[played.sum() - 1]
@@ -71,7 +84,7 @@ def draw_battle(env: Any, state: Any, agent: int) -> Scene:
     battle, allies = getattr(state, "state", state), env.num_allies
     places, health = _places(env, battle, agent), _in_sight(env, battle, agent)[1]
     is_foe = (np.arange(len(places)) < allies) != (agent < allies)
-    colour = np.tile(np.float32(RED), (len(places), 1))
+    colour = np.tile(np.array(RED, np.float32), (len(places), 1))
     colour[is_foe] = [colorsys.hsv_to_rgb(hue, 1, 1) for hue in np.linspace(*ENEMY_HUES, is_foe.sum())]
     colour[agent] = BLUE
     return Scene(places, DYING + (HEALTHY - DYING) * health, jnp.asarray(colour), centre=jnp.zeros(2))

@@ -90,3 +90,9 @@ def test_a_marine_sees_each_enemy_in_range_by_its_hue_and_its_health_by_its_size
     np.testing.assert_allclose(scene.position[3:5], [[0.5, 0], [0, -0.5]])
     np.testing.assert_allclose(scene.colour[3:], [[1, 1, 0], [0, 1, 0], [0, 1, 1]], atol=1e-6)
     assert np.abs(scene.position[5]).min() > 2 and scene.radius[4] < scene.radius[3]
+
+
+def test_the_expert_marines_win_most_battles():
+    states, _ = scripted(made("smax", 30), 32)
+    alive = states.game.state.unit_alive[np.arange(32), states.done.argmax(1)]
+    assert (alive[:, :3].any(1) & ~alive[:, 3:].any(1)).mean() > 0.7
