@@ -8,6 +8,8 @@ import json
 from pathlib import Path
 from typing import Any
 
+import numpy as np
+
 import marl_vad
 
 
@@ -16,6 +18,7 @@ def main() -> None:
     parser.add_argument("study", type=Path, help="an output folder of marl-vad compare")
     parser.add_argument("--diagnose", action="store_true", help="add the loss's terms and gradient")
     parser.add_argument("--num-agents", type=int, nargs="+", default=[], help="also play among this many agents")
+    parser.add_argument("--cross", action="store_true", help="also play beside each other seed of the arm")
     arguments = parser.parse_args()
     if not (folders := sorted(path.parent for path in arguments.study.glob("*/seed_*/checkpoints"))):
         parser.error(f"{arguments.study} holds no runs with checkpoints")
@@ -28,6 +31,13 @@ def main() -> None:
         for count in arguments.num_agents:
             among = marl_vad.TrainedRun(folder, count)
             scores[f"return_among_{count}"] = float(among.trainer.evaluate(among.state)["return_mean"].mean())
+        if arguments.cross:
+            teams = (
+                run.beside(marl_vad.TrainedRun(other))
+                for other in folders
+                if other.parent == folder.parent and other != folder
+            )
+            scores["return_crossed"] = np.mean([team.trainer.evaluate(team.state)["return_mean"] for team in teams])
         rounded = {name: float(f"{value:.7g}") for name, value in scores.items()}
         (folder / "scores.json").write_text(json.dumps(rounded, indent=2) + "\n")
         print(folder)

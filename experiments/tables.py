@@ -15,6 +15,7 @@ import dense_tables
 import discovery_tables
 import footage_tables
 import leaderboard_tables
+import own_trainers
 import pandas as pd
 import suite_tables
 import variant_tables
@@ -46,7 +47,7 @@ def recovery() -> str:
 
 TABLES: dict[str, Callable[[], str]] = {
     "recovery": recovery,
-    **{make.__name__: make for page in PAGES for make in page.TABLES},
+    **{make.__name__: make for page in (*PAGES, own_trainers) for make in page.TABLES},
     "speed": lambda: speed_table(json.loads((RESULTS / "speed.json").read_text())),
 }
 

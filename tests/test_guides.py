@@ -40,13 +40,22 @@ def test_the_observers_example(root):
     assert script["say_unsure"] == pytest.approx(0.8669 / 1.8669, abs=1e-4)
 
 
-@editions("add-lvad")
-def test_add_lvad_to_your_algorithm(page):
+def run_guide(page):
     marl_vad.PixelWrapper  # noqa: B018 - imports JaxMARL without losing pytest's streams
     script = {"__name__": "__main__"}
     exec("\n".join(blocks(page, "python")), script)
     assert script["firsts"][:, 0].nonzero()[0].tolist() == [0, 26]  # the rollout crosses a reset
     assert script["history"][-1] < script["history"][0] - 0.5
+    return script
+
+
+def test_lvad_in_your_trainer(root):
+    cnn = run_guide(root / "docs/add-lvad.md")["params"]["params"]["ScannedSlots_0"]["marl_vad_encoder"]["cnn"]
+    assert np.abs(cnn["PlaneDense_0"]["bias"]).max() > 1e-3  # they start at 0
+
+
+def test_and_as_the_last_release_had_it(root):
+    script = run_guide(root / "tests/fixtures/guides/add-lvad.md")
     start = jax.jit(script["policy"].init)(script["key"], script["previous"], script["frames"], script["firsts"])
     before, after = (jax.tree.leaves(p["params"]["SlotEncoder_0"])[0] for p in (start, script["params"]))
     assert np.abs(after - before).max() > 1e-3

@@ -13,7 +13,7 @@ from marl_vad.config.world import FrameConfig, TaskConfig
 from marl_vad.rendering.scene import BLUE, CYAN, GREEN, MAGENTA, RED, YELLOW, Scene
 from marl_vad.tasks.cooks import INTERACT, STAY, Routes
 from marl_vad.tasks.interface import Whereabouts
-from marl_vad.tasks.jaxmarl_task import GameState, JaxMARLTask
+from marl_vad.tasks.jaxmarl_task import GameRules, GameState, JaxMARLTask
 from marl_vad.tasks.library import jaxmarl
 from marl_vad.tasks.overcooked import COOK_RADIUS, COUNTER, DARK, FLOOR, tiled
 
@@ -23,7 +23,7 @@ Static, Dynamic = game.common.StaticObject, game.common.DynamicObject
 KITCHEN = """
 WW0W0WW
 W  W  B
-W AP AX
+WA PA X
 W  W  R
 WW1W1WW
 """
@@ -31,7 +31,7 @@ WW1W1WW
 VIEW = 2
 """Tiles in each direction."""
 PILES, POT, PLATES, HATCH = ((2, 0), (2, 4), (4, 0), (4, 4)), (3, 2), (6, 1), (6, 2)
-PARTNERS = np.array([[0, 8, 0.0], [0, 12, 0.3], [3, 12, 0.1], [2, 9, 0.0]], np.float32)
+PARTNERS = np.array([[0, 8, 0.0], [0, 12, 0.2], [1, 14, 0.1], [1, 9, 0.0]], np.float32)
 """The population. Each shows the recipe from one step until another, and stands still in a share of steps."""
 MOVES = np.array([3, 1, 0, 2, STAY, INTERACT])
 """This game's actions, by the first Overcooked's."""
@@ -47,9 +47,10 @@ class Recipe(JaxMARLTask):
     informative: bool = True
     """The partner points to the recipe's ingredient. Otherwise it picks one at random, as a control."""
     render: FrameConfig = FrameConfig(size=32, camera="agent")
+    rules: GameRules = GameRules(fade_shaping=False)
 
     settings_table = ""
-    episode_length, num_things, reward_scale, partners = 60, 12, 0.1, (1,)
+    episode_length, num_things, reward_scale, partners = 50, 12, 0.1, (1,)
     ends_early, cooperative = False, True
 
     def __init__(self, config: TaskConfig) -> None:
@@ -64,7 +65,7 @@ class Recipe(JaxMARLTask):
         return jaxmarl.make("overcooked_v2", layout=layout, max_steps=self.config.episode_length, **rules)
 
     def settings(self) -> Table:
-        sizes = {"total_steps": 307_200, "rollout_length": 30, "eval_episodes": 64}
+        sizes = {"total_steps": 400_000, "rollout_length": 25, "eval_episodes": 64, "ppo": {"learning_rate": 1.5e-3}}
         return merge(super().settings(), sizes, {"policy": {"memory": "gru", "past_actions": True}})
 
     def draw(self, state: Any, agent: int) -> Scene:

@@ -65,7 +65,7 @@ def test_nothing_that_the_adversary_is_given_shows_the_goal():
 
 
 def test_the_recipe_is_served_once_an_episode_and_shows_nowhere_in_the_learner_s_room():
-    task = made("recipe", 60)
+    task = made("recipe", 50)
     states, rewards = scripted(task, 8)
     assert rewards[..., 0].sum(1).tolist() == [20] * 8
     game = jax.tree.map(lambda x: jnp.asarray(x[0, 0]), states.game)
