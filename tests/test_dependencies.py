@@ -63,7 +63,7 @@ for path in pathlib.Path("marl_vad").glob("*/**/*.py"):
 
 
 @pytest.mark.parametrize(
-    "line", ["discover --world mpe", "probe .", "mirror .", "rational", "train --task partners --render.images a.mp4"]
+    "line", ["discover --world mpe", "mirror .", "rational", "train --task partners --render.images a.mp4"]
 )
 def test_without_the_extra_a_command_says_how_to_install_it(line, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)

@@ -176,6 +176,8 @@ def _probe(arguments: argparse.Namespace) -> None:
     folders = [
         RunFolder(file.parent.resolve()) for path in arguments.runs for file in sorted(path.rglob("config.toml"))
     ]
+    if empty := [path for path in arguments.runs if not any(path.rglob("config.toml"))]:
+        raise UsageError(f"{empty[0]} holds no run; give a folder such as OUT/vad/seed_0, or OUT")
     if not (agents := [folder for folder in folders if RunConfig.opens(folder.settings().get("algorithm"))]):
         return discover.measure("probe", arguments.runs, arguments.out)
     if len(agents) < len(folders):

@@ -1,7 +1,7 @@
 """Any loss, with the benchmark's settings, as a module inside a user's network."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, cast
 
 import flax.linen as nn
 import jax
@@ -16,9 +16,11 @@ from marl_vad.config.settings import Precision, Settings, Table, known_to, merge
 from marl_vad.encoders.attention import ON_SLOTS, SlotAttention
 from marl_vad.encoders.convnet import Flattened
 from marl_vad.encoders.interface import ON_ANY_ENCODER, Representation
+from marl_vad.losses.augmented import SHIFTS_ACROSS
 from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar
 from marl_vad.portable.clipping import LOSS
 from marl_vad.portable.inputs import Pixels, check_values, sequence
+from marl_vad.rendering.frames import Frames, as_images, frame_shape
 
 Seen = Representation | Float[Array, "T B h w C"] | Float[Array, "T B K D"]
 ASKS_FOR = {"uses_actions": "actions", "uses_rewards": "rewards", "uses_encoder": "encode", "uses_policy": "policy"}
@@ -50,7 +52,8 @@ class Loss(nn.Module):
         key: PRNGKeyArray | None = None,
         **more: Any,
     ) -> LossOutput:
-        """`progress`, from 0 to 1, anneals the latent action's temperature. `more` are further fields of `Clip`.
+        """`progress`, from 0 to 1, anneals the latent action's temperature. `more` are further fields of `Clip`,
+        whose `encode` here takes frames and flags, and returns what `seen` is.
 
         Without a `key`, its noise is seeded by what it is shown, which is new at every gradient step.
         """
@@ -77,7 +80,7 @@ class _OnSlots(nn.Module):
     def __call__(self, clip: Clip, progress: Scalar | float, key: PRNGKeyArray | None) -> LossOutput:
         seen = clip.representation
         assert seen is not None
-        recipe = ON_ANY_ENCODER if seen.slots is None else merge(ON_ANY_ENCODER, ON_SLOTS)
+        recipe = merge(ON_ANY_ENCODER, {} if seen.slots is None else ON_SLOTS, _of_the_game(clip))
         loss = _made(self.kind, recipe, nest(unfreeze(self.settings)))
         if missing := [name for need, name in ASKS_FOR.items() if getattr(loss, need) and getattr(clip, name) is None]:
             raise ValueError(f"the loss {self.kind} needs {missing[0]}=..., as marl_vad.Clip describes it")
@@ -90,15 +93,24 @@ class _OnSlots(nn.Module):
             key = jax.random.key(
                 jax.lax.bitcast_convert_type(jax.lax.stop_gradient(slots).sum(dtype="float32"), "uint32")
             )
-        return loss(
-            replace(clip, slots=slots, representation=seen, encode_target=clip.encode_target or clip.encode),
-            key,
-            progress,
-        )
+        if (encode := cast(Any, clip.encode)) is not None:
+
+            def encode_again(altered: Frames) -> Representation:
+                return _represented(encode(as_images(altered), clip.first), jnp.shape(slots)[:2])
+
+            clip = replace(clip, encode=encode_again, encode_target=encode_again)
+        return loss(replace(clip, slots=slots, representation=seen), key, progress)
 
 
 class _Precise(Settings):
     precision: Precision = "float32"
+
+
+def _of_the_game(clip: Clip) -> Table:
+    """The settings that the benchmark takes from a task."""
+    shift = {"shift": max(1, min(frame_shape(cast(Frames, clip.frames))) // SHIFTS_ACROSS)}
+    codes = {} if clip.actions is None else {"vad": {"num_actions": clip.actions.shape[-1]}}
+    return {"curl": shift, "drq": shift} | codes
 
 
 def _made(name: str, recipe: Table, changes: Table) -> AuxiliaryLoss:

@@ -15,8 +15,8 @@ from marl_vad.agents.agent import rows
 from marl_vad.algorithms.experience import Episodes, Experience
 from marl_vad.algorithms.team import Group
 from marl_vad.config.files import check_writable
-from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import UsageError
+from marl_vad.config.sources import class_name
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.evaluation.linear_probes import accuracy, explained
 from marl_vad.reporting.wording import bracketed, table
@@ -42,21 +42,19 @@ HOW = (
 def probe(folders: Sequence[RunFolder], out: Path) -> str:
     """Write probes.csv and probes.md to `out`, and return the page. Each run keeps its own figures too."""
     check_writable(out)
-    tables, first_of = [], dict[tuple, RunFolder]()
-    for folder in folders:
+    runs, first_of, tables = {folder: folder.settings() for folder in folders}, dict[tuple, RunFolder](), []
+    for folder, own in runs.items():
         if not folder.finished():
             raise UsageError(f"{folder.path} has not finished training")
-        config = folder.config(RunConfig)
-        other = first_of.setdefault((config.task, config.arm), folder)
-        if other.settings() | {"seed": config.seed} != folder.settings():
+        other = first_of.setdefault((class_name(own["task"]), own["arm"]), folder)
+        if runs[other] | {"seed": own["seed"]} != own:
             raise UsageError(f"{other.path} and {folder.path} can't be averaged: they differ in more than their seed")
-    for folder in folders:
-        if not (folder.path / MEASURED).exists():
+    for folder, own in runs.items():
+        if not (file := folder.path / MEASURED).exists():
             check_writable(folder.path)
             print(f"Measuring {folder.path}", file=sys.stderr)
-            replace_table(folder.path / MEASURED, measure(TrainedRun(folder.path)))
-        config = folder.config(RunConfig)
-        tables.append(pd.read_csv(folder.path / MEASURED).assign(task=config.task, arm=config.arm, seed=config.seed))
+            replace_table(file, measure(TrainedRun(folder.path)))
+        tables.append(pd.read_csv(file).assign(task=class_name(own["task"]), arm=own["arm"], seed=own["seed"]))
     found = pd.concat(tables).drop_duplicates(["task", "arm", "seed", "agent", "reads", "target"])
     replace_table(out / MEASURED, found)
     replace_text(out / "probes.md", (page := f"# Probes\n\n{HOW}\n\n{probe_table(found)}") + "\n")

@@ -1,5 +1,6 @@
 """The modules that a user's trainer has, on tiny frames."""
 
+import distrax
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
@@ -54,6 +55,27 @@ def test_vad_made_on_one_frame_trains_a_user_s_layers_and_is_nothing_when_acting
 def test_a_rival_takes_its_place_by_name(kind, term, seen):
     (_, terms), _ = traced(Loss(kind), seen, FRAMES, FIRST, actions=jnp.zeros((5, 2, 4)))
     assert term in terms
+
+
+@pytest.mark.parametrize(
+    ("kind", "term"), [("curl", "contrastive"), ("drq", "policy_kl"), ("vad-mirror", "trust"), ("vad-self", "kl")]
+)
+def test_so_does_one_that_needs_the_encoder_or_the_policy(kind, term):
+    class Network(nn.Module):
+        @nn.compact
+        def __call__(self, frames, first):
+            encoder, actor = ScannedSlots(3), nn.Dense(4)
+
+            def encode(frames, first):
+                return encoder(encoder.initialize_carry(2, 3), (frames, first))[1]
+
+            def policy(seen):
+                return distrax.Categorical(logits=actor(seen.slots.mean(-2))), jnp.zeros(first.shape[1])
+
+            actions = jnp.zeros((*first.shape, 4))
+            return Loss(kind)(encode(frames, first), frames, first, encode=encode, policy=policy, actions=actions)
+
+    assert term in traced(Network(), FRAMES[:1], FIRST[:1])[0][1]
 
 
 def test_settings_have_a_study_file_s_names():
