@@ -34,6 +34,11 @@ from marl_vad.launch.worker import run_job  # noqa: E402
 SLOW = (
     "test_add_an_encoder[docs]",
     "test_a_script_trains_and_logs",
+    "test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have[spread]",
+    "test_every_parameter_gets_a_gradient_and_every_first_ratio_is_one[vad-light",
+    "test_two_agents_on_pixels_recall_a_cue_only_with_a_memory[none-qmix]",
+    "test_a_batch_beyond_ulimit_is_refused",
+    "test_an_unknown_partition_is_a_usage_error",
     "test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have[overcooked]",
     "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[VDN-vad]",
     "test_a_half_finished_run_of_format_1_plays_as_it_did_and_resumes[MAPPO-vad]",

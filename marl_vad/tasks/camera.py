@@ -22,6 +22,8 @@ COLOURS = {
     "forest": (0.0, 0.4, 0.4),
 }
 SWAPPED = {"self": RED, "teammate": GREEN, "landmark": BLUE}
+OTHER_SIDE = "adversary"
+"""In JaxMARL's names of agents."""
 OUT_OF_SIGHT = 4.0
 """A position far outside the frame."""
 
@@ -34,14 +36,14 @@ class Camera:
         self.hides_entities, self.camera = hides_entities, config.camera
         names = [*env.a_to_i, *env.landmarks, *["teammate"] * decoys]
         self.num_bodies = len(env.a_to_i)  # scripted prey included
-        self.is_adversary = "adversary" in names[agent]
+        self.is_adversary = OTHER_SIDE in names[agent]
 
         def role(entity: int) -> str:
             if entity >= self.num_bodies:
                 return names[entity].split()[0]
             if entity == agent and config.own_colour:
                 return "self"
-            return "teammate" if ("adversary" in names[entity]) == self.is_adversary else "opponent"
+            return "teammate" if (OTHER_SIDE in names[entity]) == self.is_adversary else "opponent"
 
         radius = np.asarray(env.rad)[[*range(len(env.rad)), *[agent] * decoys]]
         radius = np.maximum(radius, config.min_radius) / config.view

@@ -221,7 +221,7 @@ def test_the_thesis_build_traces_on_video():
         ("discover --video a.mp4", "No such file"),
         ("probe .", "holds no run"),
         ("mirror nowhere", "holds no run"),
-        ("train --arm vad --init-from nowhere", "needs a run of discover"),
+        ("train --arm vad --init-from nowhere", "needs a finished run on pixels"),
     ],
 )
 def test_mistakes_are_refused_and_nothing_is_written(line, message, tmp_path, monkeypatch, capsys):
