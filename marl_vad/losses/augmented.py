@@ -80,7 +80,7 @@ class Contrastive(Shifting):
         queries = vectors(clip.encode(shifted(clip.frames, one, self.shift)))
         keys = stop_gradient(vectors(clip.encode_target(shifted(clip.frames, other, self.shift))))
         logits, places = nn.Dense(keys.shape[-1], use_bias=False)(queries) @ keys.T, jnp.arange(len(keys))
-        if not self.neighbours:
+        if not (self.neighbours or self.is_initializing()):
             if (episodes := clip.slots.shape[1]) < 2:
                 raise UsageError("curl needs at least two episodes in a gradient step; lower ppo.minibatches")
             apart = places[:, None] - places

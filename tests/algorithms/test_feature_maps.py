@@ -41,3 +41,8 @@ def test_vad_trains_the_layers_of_a_user_s_feature_map_from_the_same_first_weigh
 def test_what_cannot_serve_is_told_why(game, arm, kind, cause):
     with pytest.raises(UsageError, match=cause):
         check_run(game("Recall", arm, encoder={"kind": f"{__file__}:{kind}"}))
+
+
+@pytest.mark.parametrize("arm", ["curl-cnn", "spr-cnn"])
+def test_a_rival_goes_with_flat_features(game, arm):
+    assert check_run(game("Recall", arm)) > 0
