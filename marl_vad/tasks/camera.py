@@ -22,7 +22,7 @@ COLOURS = {
     "forest": (0.0, 0.4, 0.4),
 }
 SWAPPED = {"self": RED, "teammate": GREEN, "landmark": BLUE}
-OTHER_SIDE = "adversary"
+OTHER_SIDE = "adversary_"
 """In JaxMARL's names of agents."""
 OUT_OF_SIGHT = 4.0
 """A position far outside the frame."""
