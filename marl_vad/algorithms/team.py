@@ -135,7 +135,7 @@ def make_team(task: Task, config: RunConfig, head: Callable[[int], ActorCritic])
         )
         alike.setdefault(kind if config.share_parameters else agent, []).append(own)
     groups = (replace(each[0], agents=tuple(own.agents[0] for own in each)) for each in alike.values())
-    return {group.name: _with_display(group, group.display and group.display.form) for group in groups}
+    return {group.name: group.only(group.agents) for group in groups}
 
 
 def make_display(task: Task, agents: tuple[int, ...], form: Form) -> Display:
@@ -183,10 +183,6 @@ def _alone(task: Task, config: RunConfig, agent: int, head: ActorCritic) -> Grou
         network = Agent(head, memory, make_readout(policy.narrowed(ReadoutConfig)))
         return Group(task, (agent,), "entities", network, past_actions=past)
     return Group(task, (agent,), "nothing" if observes == "nothing" else "vector", Agent(head, memory), None, past)
-
-
-def _with_display(group: Group, form: Any) -> Group:
-    return replace(group, display=make_display(group.task, group.agents, form)) if form and group.agents[1:] else group
 
 
 def _kind(group: Group) -> str:

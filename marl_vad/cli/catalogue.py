@@ -16,6 +16,7 @@ from marl_vad.config.run import OBSERVING, RunConfig
 from marl_vad.config.settings import Settings, UsageError
 from marl_vad.config.sources import is_source, locate_part
 from marl_vad.config.world import FrameConfig
+from marl_vad.studies.layers import on_encoder
 from marl_vad.studies.shipped import published_studies
 
 TITLES = {
@@ -61,7 +62,8 @@ def settings_groups(line: list[str]) -> list[type[Settings]]:
     parts, role = [(own, name) for own in TITLES for name in own.built_in], None
     for word in line:
         role = NAMED_BY.get(word) if word.startswith("-") else role
-        parts += [(role, locate_part(word.rpartition("=")[2], Path()))] if role and is_source(word) else []
+        if role and is_source(word):
+            parts.append((role, locate_part(on_encoder(word)[0].rpartition("=")[2], Path())))
     groups: list[type[Settings]] = [RunConfig, Game, FrameConfig, PolicyConfig, LossTraining]
     groups += itertools.chain(*OBSERVING.values())
     for role, name in parts:

@@ -8,7 +8,7 @@ from marl_vad.cli.flags import Parser
 from marl_vad.config.run import Run
 from marl_vad.config.settings import UsageError
 from marl_vad.config.sources import class_name, is_source
-from marl_vad.config.suite import TASKS
+from marl_vad.config.suite import task_version
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.resuming import resume_hint
 from marl_vad.storage.wandb_sweep import trial_id
@@ -18,8 +18,9 @@ ON_GAMES, ON_VIDEO = ("train", "compare", "bench", "tune", "reproduce"), ("disco
 
 
 def usual_out(algorithm: str | None, task: str | None, config: Path | None, preset: str | None) -> Path:
-    """Its name has any algorithm but the default, and a task of the suite or of the user's."""
-    named = [algorithm if algorithm != Run().algorithm else None, task if task in TASKS or is_source(task) else None]
+    """Its name has any algorithm but the default, and a task of a suite or of the user's."""
+    has_name = task_version(task) or is_source(task)
+    named = [algorithm if algorithm != Run().algorithm else None, task if has_name else None]
     parts = map(class_name, filter(None, named))
     return Path("runs", "-".join([*parts, config.stem if config else preset or "quick"]))
 

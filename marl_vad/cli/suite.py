@@ -8,39 +8,39 @@ from pathlib import Path
 
 from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.outs import hinting
-from marl_vad.cli.train import show_failures, show_report
+from marl_vad.cli.train import FIRST_COMPARISON, FIRST_OUT, FIRST_STUDY, show_failures, show_report
 from marl_vad.config.settings import UsageError, validate
-from marl_vad.config.suite import EXPERT, FIRST_TUNING_SEED, FLOOR, SEEDS, TASKS, TRIALS
+from marl_vad.config.suite import SEEDS, TASKS, TRIALS, TUNING_SEEDS
 from marl_vad.launch.dispatch import train_studies
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.published import locate_results
-from marl_vad.studies.entries import Suite, load_suite
+from marl_vad.studies.entries import Suite, load_suite, with_references
 from marl_vad.studies.shipped import RESULTS, published_studies
 
 OUT = Path("runs/suite")
-FIRST_COMPARISON: tuple[str, dict] = (
-    "suite",
-    {"tasks": ["partners"], "arms": ["blind", "pixel", "vad"], "seeds": [0, 1, 2]},
-)
-"""What `reproduce` runs with no argument."""
 MOST_TRIALS = 100
 
 
 def add_commands(add: Callable[[str, str, Callable[[argparse.Namespace], int | None]], Parser]) -> None:
     quiet = argparse.SUPPRESS
-    arms = "a built-in arm, a sum such as vad+recon, one that --config defines, or a loss as [NAME=]file.py:Class"
+    arms = (
+        "a built-in arm, a sum such as vad+recon, one that --config defines, "
+        "or a loss as [NAME=]file.py:Class[-ENCODER], such as mine.py:Mine-cnn"
+    )
 
+    tasks = f"{', '.join(TASKS)} [all]; or any other, or file.py:Class, for a score of its own"
     bench = add("bench", "train arms on the suite, and set them beside the published ones", _bench)
     bench.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help=arms)
-    bench.add_argument("--tasks", nargs="+", metavar="TASK", help=f"{', '.join(TASKS)} [all]")
+    bench.add_argument("--tasks", nargs="+", metavar="TASK", help=tasks)
+    bench.add_argument("--encoder.kind", dest="run.encoder.kind", metavar="NAME", default=quiet, help="for all [slots]")
     bench.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[0 1 2]")
 
     tune = add("tune", "find an arm's one setting for the suite, by the search that every arm gets", _tune)
     tune.add_argument("--arm", "--arms", nargs="+", action="extend", dest="arms", metavar="ARM", help=arms)
     tune.add_argument("--trials", type=int, default=TRIALS, metavar="N", help=f"the protocol allows no more [{TRIALS}]")
     tune.add_argument(
-        "--seeds", nargs="+", type=int, default=[FIRST_TUNING_SEED], metavar="N", help=f"[{FIRST_TUNING_SEED}]"
+        "--seeds", nargs="+", type=int, default=list(TUNING_SEEDS), metavar="N", help="[{} {}]".format(*TUNING_SEEDS)
     )
     for own in (bench, tune):
         own.add_argument("--config", type=Path, metavar="FILE", help="a study file that defines arms, such as tune's")
@@ -55,7 +55,7 @@ def add_commands(add: Callable[[str, str, Callable[[argparse.Namespace], int | N
     pack.add_argument("into", type=Path, metavar="STUDY", help="the study's folder, such as results/suite")
 
     again = add("reproduce", "run a published study again, and test it against the published curves", _reproduce)
-    again.add_argument("study", nargs="?", metavar="STUDY", help="[the suite's blind, pixel and vad on partners]")
+    again.add_argument("study", nargs="?", metavar="STUDY", help="[what compare runs with no flags]")
     again.add_argument("--arms", nargs="+", dest="run.arms", metavar="ARM", default=quiet, help="[the study's]")
     again.add_argument("--tasks", nargs="+", dest="run.tasks", metavar="TASK", default=quiet, help="[likewise]")
     again.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=quiet, help="[likewise]")
@@ -87,10 +87,7 @@ def _bench(arguments: argparse.Namespace) -> int:
     with hinting(arguments.line):
         suite = load_suite(arguments.tasks, preset, arguments.config, settings)
     check_entries(suite, preset, out)
-    if preset:  # no published run has this budget, so it needs a scale of its own
-        seeds = sorted({run.seed for study in suite.values() for run in study.runs})
-        ends = load_suite(list(suite), preset, settings={"arms": [FLOOR, EXPERT], "seeds": seeds})
-        suite = {task: study.joined(ends[task]) for task, study in suite.items()}
+    suite = {task: with_references(own, preset) if preset or task not in TASKS else own for task, own in suite.items()}
     failures = _train(suite, out, arguments)
     status = show_failures(failures)
     if _stopped(failures) < sum(len(study.runs) for study in suite.values()):
@@ -150,12 +147,14 @@ def _reproduce(arguments: argparse.Namespace) -> int:
     from marl_vad.reporting.reproduction import write_reproduction
     from marl_vad.storage.results import as_table, find_runs, load_results
 
-    name, chosen = (arguments.study.strip().lower(), {}) if arguments.study else FIRST_COMPARISON
+    first = {"tasks": [FIRST_COMPARISON["task"]], "arms": FIRST_COMPARISON["arms"], "seeds": FIRST_COMPARISON["seeds"]}
+    name, chosen = (arguments.study.strip().lower(), {}) if arguments.study else (FIRST_STUDY, first)
     if name not in published_studies():
         raise UsageError(f"{name!r} is no study with published runs; choose from {', '.join(published_studies())}")
     published = load_results(RESULTS / name)
     suite = published_suite(name, published, **chosen | given(arguments, "run"))
-    out = arguments.out or Path("runs", name if "." in suite else f"{name}-again")  # runs/suite is bench's
+    usual = Path("runs", name if "." in suite else f"{name}-again")  # runs/suite is bench's
+    out = arguments.out or (usual if arguments.study else FIRST_OUT.parent)
     failures = _train(suite, out, arguments)
     if show_failures(failures) and _stopped(failures):
         return 1

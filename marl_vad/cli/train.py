@@ -9,13 +9,19 @@ from typing import Any
 from marl_vad.cli.catalogue import settings_groups
 from marl_vad.cli.flags import Parser, add_flags, given
 from marl_vad.cli.outs import hinting, own_folder, usual_out
-from marl_vad.config.settings import UsageError, validate
+from marl_vad.config.settings import Table, UsageError, validate
+from marl_vad.config.suite import CURRENT
 from marl_vad.launch.dispatch import train_study
 from marl_vad.launch.job import Failures, LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.wandb_sweep import logging_trial, trial_folder
 from marl_vad.studies.arms import ARM_NAMES
+from marl_vad.studies.shipped import published_studies
 from marl_vad.studies.study import PRESETS, load_study
+
+FIRST_STUDY, FIRST_OUT = CURRENT.study, Path("runs/first/centred")
+FIRST_COMPARISON: Table = {"task": "centred", "arms": ["state", "pixel", "cnn", "vad"], "seeds": [0, 1, 2]}
+"""The runs of that study that `compare` trains if it is given no settings, and that `reproduce` then tests."""
 
 
 def add_study_flags(parser: Parser, many_arms: bool) -> None:
@@ -47,14 +53,17 @@ def add_study_flags(parser: Parser, many_arms: bool) -> None:
 
 
 def train(arguments: argparse.Namespace, report: bool = False) -> int:
+    config, settings = arguments.config, given(arguments, "run")
+    if is_first := report and not (config or arguments.preset or settings.keys() - {"seeds", "wandb"}):
+        config, settings = published_studies()[FIRST_STUDY], FIRST_COMPARISON | settings
     with hinting(arguments.line):
-        study = load_study(arguments.preset, arguments.config, given(arguments, "run"))
-    if not report and len({config.arm for config in study.runs}) > 1:
+        study = load_study(arguments.preset, config, settings)
+    if not report and len({run.arm for run in study.runs}) > 1:
         raise UsageError(f"say which arm to train, with --arm: {ARM_NAMES}")
     launch, first = validate(LaunchConfig, given(arguments, "launch")), study.runs[0]
-    usual = usual_out(first.algorithm, first.task, arguments.config, study.preset)
+    usual = FIRST_OUT if is_first else usual_out(first.algorithm, first.task, config, study.preset)
     out = trial_folder(arguments.out or own_folder(arguments.config, study.runs) or usual)
-    folders = [RunFolder.of(out, config) for config in study.runs]
+    folders = [RunFolder.of(out, run) for run in study.runs]
 
     with logging_trial(folders, out):
         failures = train_study(study, out, launch)

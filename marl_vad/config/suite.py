@@ -4,36 +4,44 @@ from dataclasses import dataclass
 
 
 @dataclass(frozen=True)
-class SuiteTask:
-    summary: str
-    question: str
-    tuned_on: bool
-    version: int = 1
-    """It fixes the rules, partners, frames, steps, algorithm and evaluation episodes. Change one, and raise it."""
+class Edition:
+    """A version of the suite. Runs of two are never ranked together."""
+
+    version: int
+    first_format: int
+    """Runs are of the latest edition whose format they have, as editions share some tasks."""
+    study: str
+    """The published one, whose file pins what every entry shares."""
+    tasks: tuple[str, ...]
+    tuning_tasks: tuple[str, ...]
+    ranked_seeds: int
+    """An arm needs this many of the published seeds, from the first, on every task."""
+    apart: str
+    apart_tasks: tuple[str, ...]
+    """The suite score is also given on these alone, under the name `apart`."""
 
 
-TASKS = {
-    "partners": SuiteTask("Simple Spread beside two fixed, competent partners", "does it learn to see?", True),
-    "textured": SuiteTask(
-        "partners, on a drifting texture that is new each episode", "does it ignore pixels that don't matter?", True
-    ),
-    "sparse": SuiteTask(
-        "partners, paid only while every landmark is closely covered", "can it learn by watching?", True
-    ),
-    "novices": SuiteTask("Simple Spread beside two partners who act at random", "does watching do harm?", True),
-    "spread": SuiteTask("Simple Spread, where all three agents learn", "does the thesis's claim hold?", False),
-    "decoys": SuiteTask(
-        "partners, among discs that look like them and drift", "can it tell agents from objects?", False
-    ),
-    "lookalikes": SuiteTask("partners, with all agents drawn alike", "can it work out which one it is?", False),
-    "overcooked": SuiteTask(
-        "Overcooked, beside a cook who only fills the pot", "does it carry to another game?", False
-    ),
+QUESTIONS = {
+    "spread": "does the thesis's claim hold?",
+    "centred": "does it learn to see?",
+    "cluttered": "does it ignore pixels that don't matter?",
+    "team": "does it help a team that learns together?",
+    "pursuit": "can it anticipate another agent?",
+    "adversary": "can it infer a goal?",
+    "overcooked": "does it carry to tiles?",
+    "recipe": "can it learn a hidden fact by watching, and keep it?",
+    "smax": "does it carry to a standard game?",
 }
-TUNING_TASKS = tuple(name for name, task in TASKS.items() if task.tuned_on)
+TASKS, TUNING_TASKS = tuple(QUESTIONS), ("centred", "adversary", "overcooked")
+HELD_OUT = tuple(task for task in TASKS if task not in (*TUNING_TASKS, "team"))
+"""The agents were developed on centred and team."""
+CURRENT = Edition(2, 3, "suite", TASKS, TUNING_TASKS, 5, "held_out", HELD_OUT)
+_FIRST = ("partners", "textured", "sparse", "novices", "spread", "decoys", "lookalikes", "overcooked")
+EDITIONS = (CURRENT, Edition(1, 1, "suite-1", _FIRST, _FIRST[:4], 10, "without_sparse", _FIRST[:2] + _FIRST[3:]))
+
 SEEDS = tuple(range(10))
 """The published ones."""
-FIRST_TUNING_SEED = 100
+TUNING_SEEDS = (100, 101)
 TRIALS = 6
 TRIAL = ".trial-"
 """Between an arm's name and a trial's number."""
@@ -41,14 +49,10 @@ TUNING = "tuning"
 """The folder of an entry's trials."""
 REFERENCE = "pixel"
 """What a study's arms with no loss are set against."""
-FAVOURS_COPYING = "sparse"
-"""It was designed after copying was seen to win there, so the suite score is also given without it."""
 FLOOR, EXPERT = "blind", "expert"
 """The arms whose final returns are 0 and 1 of a task's scale."""
-WATCHED = "vad-mirror"
-"""The arm whose first seed ships with its checkpoint, on every task."""
 
 
 def task_version(task: str | None) -> int | None:
-    """None for a task outside the suite."""
-    return TASKS[task].version if task in TASKS else None
+    """Of its rules and scripts, which no setting records; None for a task of no suite. Change those, and raise it."""
+    return 1 if any(task in edition.tasks for edition in EDITIONS) else None

@@ -8,11 +8,12 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad.config.run import RunConfig
+from marl_vad.config.suite import CURRENT, REFERENCE, TUNING_TASKS
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.launch.limits import cores
 from marl_vad.storage.folder import RunFolder
-from marl_vad.storage.published import SUITE
 from marl_vad.storage.results import load_results
+from marl_vad.studies import shipped
 from marl_vad.studies.study import Study
 
 COMPILE_SECONDS = 30
@@ -33,13 +34,13 @@ def forecast(studies: Mapping[Path, Study[RunConfig]], launch: LaunchConfig) -> 
 
 
 def _seconds(run: RunConfig) -> float:
-    """By the fastest seed of the likeliest published runs: of this arm or its kind, on this task or on partners."""
-    pace, kind = _seconds_a_step(), "recon" if run.sees_pixels else "state"
-    likely = ((task, arm) for task in (run.task, "partners") for arm in (run.arm, kind))
+    """By the fastest seed of the likeliest published runs: of this arm or its kind, on this task or on a usual one."""
+    pace, kinds = _seconds_a_step(), ("vad", REFERENCE) if run.sees_pixels else ("state",)
+    likely = ((task, arm) for task in (run.task, TUNING_TASKS[0]) for arm in (run.arm, *kinds))
     return run.env_steps * next(pace[key] for key in likely if key in pace)
 
 
 @functools.cache
 def _seconds_a_step() -> pd.Series:
-    finished = load_results(SUITE).query("status == 'finished'").groupby(["task", "arm"])
+    finished = load_results(shipped.RESULTS / CURRENT.study).query("status == 'finished'").groupby(["task", "arm"])
     return finished.seconds.min() / finished.env_steps.max()

@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-import optuna
 import pandas as pd
 import tomli_w
 
@@ -19,13 +18,13 @@ from marl_vad.storage.protocol import check_entries
 from marl_vad.storage.results import as_table, find_runs
 from marl_vad.storage.stored_run import FINISHED
 from marl_vad.studies.arms import resolve_arm
-from marl_vad.studies.entries import Suite, load_suite, search_centre, shared_settings
+from marl_vad.studies.entries import SEARCHED, Suite, load_suite, search_centre, shared_settings
 from marl_vad.studies.layers import read_config
 
-REACH = 10.0
-"""A setting is searched from its untuned value divided by this, to that value times this."""
-FIRST_TRIALS = ((1.0, 1.0), (3.0, 3.0), (0.3, 2.0), (2.0, 0.3))
-"""Multiples of the untuned rate and weight. They train together; TPE then proposes one trial at a time."""
+FIRST_ROUND = (0, 1, -1, -2)
+"""Powers of the first setting's factor, from its untuned value: a loss's weight can fall to a hundredth."""
+
+Trial = dict[str, float]
 
 
 @dataclass(frozen=True)
@@ -41,32 +40,29 @@ class Search:
     def run(self, arms: list[str] | None) -> pd.DataFrame:
         """Write each arm's trials, put its best in tuned.toml beside any other arm's, and return the trials.
 
-        The sampler is seeded, so a search that starts again proposes the same trials, and finds their runs stored.
+        A search that starts again proposes the same trials, and finds their runs stored.
         """
-        optuna.logging.set_verbosity(optuna.logging.WARNING)
         suite = self._suite({"arms": arms} if arms else {}, self.config)
         entries = self._definitions(arms, suite[TUNING_TASKS[0]].runs)
         centres = {run.arm: search_centre(flatten(run.model_dump())) for run in suite[TUNING_TASKS[0]].runs}
         if fixed := [arm for arm, centre in centres.items() if not centre]:
             raise UsageError(f"{fixed[0]} has nothing to tune")
         check_entries(suite, self.preset)
-        studies = {arm: _new_study(centre) for arm, centre in centres.items()}
-        rows, trials = [], dict[str, Table]()
-        for count in [min(len(FIRST_TRIALS), self.trials), *[1] * (self.trials - len(FIRST_TRIALS))]:
-            asked = [(arm, studies[arm].ask(_space(centres[arm]))) for arm in entries for _ in range(count)]
-            values = {f"{arm}{TRIAL}{trial.number}": _rounded(trial.params) for arm, trial in asked}
-            define = {
-                name: merge(entries[arm], nest(values[name])) for (arm, _), name in zip(asked, values, strict=True)
+        factors = {run.arm: SEARCHED[run.agent.observes] for run in suite[TUNING_TASKS[0]].runs}
+        tried: dict[str, list[tuple[Trial, float]]] = {arm: [] for arm in entries}
+        rows, trials = list[Table](), dict[str, Table]()
+        while (done := len(rows) // len(entries)) < self.trials:
+            asked = {
+                f"{arm}{TRIAL}{number}": (arm, number, trial)
+                for arm in entries
+                for number, trial in enumerate(next_round(centres[arm], factors[arm], tried[arm]), done)
+                if number < self.trials
             }
-            trials |= define
+            trials |= (define := {name: merge(entries[arm], nest(trial)) for name, (arm, _, trial) in asked.items()})
             scores = self._scores(define)
-            for (arm, trial), name in zip(asked, values, strict=True):
-                score = scores.loc[name].mean(skipna=False)
-                if pd.isna(score):
-                    studies[arm].tell(trial, state=optuna.trial.TrialState.FAIL)
-                else:
-                    studies[arm].tell(trial, score)
-                rows.append({"arm": arm, "trial": trial.number, "score": score, **scores.loc[name], **values[name]})
+            for name, (arm, number, trial) in asked.items():
+                tried[arm].append((trial, score := scores.loc[name].mean(skipna=False)))
+                rows.append({"arm": arm, "trial": number, "score": score, **scores.loc[name], **trial})
         table = pd.DataFrame(rows).sort_values(["arm", "trial"], ignore_index=True)
         for arm in entries:
             replace_table(self.out / "trials" / f"{arm}.csv", table[table.arm == arm].dropna(axis=1, how="all"))
@@ -107,20 +103,13 @@ class Search:
         replace_text(path, tomli_w.dumps({"arms": list(define), "define": define}))
 
 
-def _new_study(centre: dict[str, float]) -> optuna.Study:
-    sampler = optuna.samplers.TPESampler(n_startup_trials=len(FIRST_TRIALS), seed=0)
-    study = optuna.create_study(sampler=sampler, direction="maximize")
-    for multiples in FIRST_TRIALS:
-        study.enqueue_trial({name: centre[name] * by for name, by in zip(centre, multiples, strict=False)})
-    return study
+def next_round(centre: Trial, factors: dict[str, float], tried: list[tuple[Trial, float]]) -> list[Trial]:
+    """The first round spreads along the first setting. Each later one steps to both sides of the best trial so far.
 
-
-def _space(centre: dict[str, float]) -> dict[str, optuna.distributions.BaseDistribution]:
-    return {
-        name: optuna.distributions.FloatDistribution(value / REACH, value * REACH, log=True)
-        for name, value in centre.items()
-    }
-
-
-def _rounded(values: dict[str, float]) -> dict[str, float]:
-    return {name: float(f"{value:.2g}") for name, value in values.items()}
+    The settings take turns, and a step's logarithm halves once each has had one. A trial that failed scores NaN.
+    """
+    names, turn = list(centre), (len(tried) - len(FIRST_ROUND)) // 2 + 1 if tried else 0
+    best = max((own for own in tried if pd.notna(own[1])), key=lambda own: own[1], default=(centre,))[0]
+    name, step = names[turn % len(names)], 0.5 ** (turn // len(names))
+    powers = (step, -step) if tried else FIRST_ROUND
+    return [best | {name: float(f"{best[name] * factors[name] ** power:.2g}")} for power in powers]

@@ -9,7 +9,7 @@ import pandas as pd
 
 from marl_vad.config.files import check_writable
 from marl_vad.config.settings import UsageError
-from marl_vad.config.suite import EXPERT, FLOOR, TASKS
+from marl_vad.config.suite import EXPERT, FLOOR
 from marl_vad.reporting.figures import draw_agents, draw_curves
 from marl_vad.reporting.marl_eval import marl_eval
 from marl_vad.reporting.score_figures import draw_aggregates, draw_profiles, draw_strengths
@@ -21,6 +21,7 @@ from marl_vad.storage.atomic import replace_table, replace_text
 from marl_vad.storage.collect import Contest, collect, varying
 from marl_vad.storage.protocol import beside_published, read_entries
 from marl_vad.storage.results import find_runs
+from marl_vad.studies import shipped
 
 LEGEND = (
     "A return is an episode's summed reward per agent. A score is its mean over all evaluations after step 0, where 0 "
@@ -69,7 +70,7 @@ def write_report(
     for label, own in rows.groupby("task", sort=False):
         text = cells(own)
         section = [*_heading(standings, str(label)), table(list(text), text.to_numpy().tolist())]
-        if label == ALL or ALL not in set(rows.task):
+        if label not in standings.summed or ALL not in set(rows.task):
             section += [verdicts(standings, own), *cautions(standings, own)]
             digest += section
         page += [*section, *_figures(standings, rows, curves, str(label), out)]
@@ -97,7 +98,7 @@ def read_contest(folders: Sequence[str | Path], until: int | None = None) -> Con
     if not any(entries.sections.values()):
         path, why = next(iter(entries.left_out.items()))
         raise UsageError(f"no run here can stand on the leaderboard; {path}: {why}")
-    if {source.resolve() for source in sources} == {published.SUITE.resolve()}:
+    if entries.edition and {own.resolve() for own in sources} == {(shipped.RESULTS / entries.edition.study).resolve()}:
         return replace(entries, published=frozenset(entries.faults), faults={})
     return entries if entries.preset else beside_published(entries)
 
@@ -115,12 +116,12 @@ def _chosen(standings: Standings, arms: list[str]) -> pd.DataFrame:
 
 
 def _title(standings: Standings) -> str:
-    if not (contest := standings.contest).is_suite:
+    if not (edition := (contest := standings.contest).edition):
         return "# Report"
-    parts = ["all tasks" if len(standings.arms) == len(TASKS) else ", ".join(standings.arms)]
+    parts = ["all tasks" if tuple(standings.arms) == edition.tasks else ", ".join(standings.arms)]
     parts += [f"the first {standings.until:,} steps"] if standings.until else []
     parts += [f"at the budget of the preset {contest.preset}, which no published run has"] if contest.preset else []
-    return f"# Leaderboard: {'; '.join(parts)}"
+    return f"# Leaderboard, version {edition.version}: {'; '.join(parts)}"
 
 
 def _heading(standings: Standings, label: str) -> list[str]:
@@ -142,9 +143,9 @@ def _figures(standings: Standings, rows: pd.DataFrame, curves: pd.DataFrame, lab
     if label == ALL:
         draw_strengths(rows, out / "strengths.png")
         draw_aggregates(overall := rows[rows.task == ALL], out / "aggregates.png")
-        draw_profiles(standings.runs.dropna(subset="final_normalised"), overall, out / "profiles.png")
+        draw_profiles(standings.scaled, overall, out / "profiles.png")
         return [f"![{name.capitalize()}]({name}.png)" for name in ("strengths", "aggregates", "profiles")]
-    if standings.contest.is_suite:
+    if label in standings.summed:
         return []
     own, suffix = curves[curves.task == label].dropna(axis=1, how="all"), f"-{label}" * (len(standings.arms) > 1)
     draw_curves(own, _section_title(standings, label), out / f"curves{suffix}.png")

@@ -10,7 +10,7 @@ import pandas as pd
 
 from marl_vad.config.schedule import WINDOWS
 from marl_vad.config.settings import UsageError
-from marl_vad.config.suite import FAVOURS_COPYING, FLOOR, REFERENCE
+from marl_vad.config.suite import FLOOR, REFERENCE, Edition
 from marl_vad.evaluation.intervals import Sample, interquartile_mean, is_real, mean_interval
 from marl_vad.evaluation.scores import RUN, gain, run_scores, scale_ends
 from marl_vad.storage.collect import Contest
@@ -59,23 +59,35 @@ class Standings:
         facts = facts.assign(failed=facts.status == FAILED, seconds=facts.seconds.where(facts.status == FINISHED))
         return run_scores(self.curves, scale_ends(self.results)).join(facts, on=RUN)
 
+    @property
+    def summed(self) -> tuple[str, ...]:
+        """The tasks of the suite score. Any other has only its own section."""
+        return self.contest.edition.tasks if self.contest.edition else ()
+
+    @property
+    def scaled(self) -> pd.DataFrame:
+        """The runs of those tasks that have a scale."""
+        return self.runs[self.runs.task.isin(self.summed)].dropna(subset="final_normalised")
+
     @cached_property
     def table(self) -> pd.DataFrame:
-        runs, scaled = self.runs, self.runs.dropna(subset="final_normalised")
+        runs, scaled = self.runs, self.scaled
         sections = [(label, runs[runs.task == label]) for label in self.arms]
         if not self.contest.is_suite:
             return pd.concat([self._rows([section]) for section in sections], ignore_index=True)
         families = (self._rows(own) for own in ([(ALL, scaled[~scaled.arm.isin(self.contest.mixed)])], sections))
         table = pd.concat([rows for rows in families if len(rows)], ignore_index=True)
-        table["provisional"] = table.arm.map(lambda arm: bool(self.contest.faults.get(arm)))
-        table["rank"] = table[~table.provisional].groupby("task").score.rank(method="min", ascending=False)
+        faulty = [arm for arm, faults in self.contest.faults.items() if faults]
+        table["provisional"] = table.arm.isin(faulty) & table.task.isin([ALL, *self.summed])
+        ranked = table[~(table.provisional | table.privileged)]
+        table["rank"] = ranked.groupby("task").score.rank(method="min", ascending=False)
         places = table.assign(place=table.groupby("task", sort=False).ngroup())
         return table.loc[places.sort_values(["place", "provisional", "score"], ascending=[True, True, False]).index]
 
     def baseline(self, label: str, arm: str) -> str | None:
         """For a loss, the arm that differs from it in nothing else. Other arms have a fixed one."""
         if label == ALL:
-            found = {self.baseline(own, arm) for own, arms in self.arms.items() if arm in arms}
+            found = {self.baseline(own, arm) for own in self.summed if arm in self.arms.get(own, ())}
             return found.pop() if len(found) == 1 else None
         arms, run = self.arms[label], self.arms[label][arm]
         if self.asked or not run.has_loss:
@@ -96,10 +108,11 @@ class Standings:
         rows, paired = [], []
         for label, runs in sections:
             tables = {arm: _by_seed(own, list(runs.task.unique())) for arm, own in runs.groupby("arm", sort=False)}
+            edition = self.contest.edition if label == ALL else None
             for arm in (arm for arm in tables if len(tables[arm])):
                 baseline = self.baseline(label, arm)
                 lead = (tables[arm] - tables.get(baseline, np.nan)).score.dropna().mean(axis=1).to_numpy()
-                row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], tables[arm], label == ALL)
+                row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], tables[arm], edition)
                 row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
                 row |= mean_interval(lead).columns("lead")
                 rows.append(row | (_gains(tables, arm, baseline) if baseline and len(lead) and label != ALL else {}))
@@ -118,16 +131,15 @@ def _by_seed(runs: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
     return whole.pivot(index="seed", columns="task", values=FIGURES).astype(float)
 
 
-def _figures(runs: pd.DataFrame, by_seed: pd.DataFrame, across_tasks: bool) -> dict[str, Any]:
+def _figures(runs: pd.DataFrame, by_seed: pd.DataFrame, edition: Edition | None) -> dict[str, Any]:
+    """Across the tasks of an edition, or on one task."""
     first, scores = runs.iloc[0], by_seed.score
     row: dict[str, Any] = {"encoder": first.encoder, "seeds": len(by_seed)}
-    for name in FIGURES[:2] if across_tasks else FIGURES:
+    for name in FIGURES[:2] if edition else FIGURES:
         row |= mean_interval(by_seed[name].to_numpy()).columns(name)
     row |= interquartile_mean(scores.to_numpy()).columns("iqm")
-    if across_tasks and FAVOURS_COPYING in scores and scores.shape[1] > 1:
-        row |= mean_interval(scores.drop(columns=FAVOURS_COPYING).to_numpy()).columns(
-            f"score_without_{FAVOURS_COPYING}"
-        )
+    if edition and 0 < (apart := scores.filter(edition.apart_tasks)).shape[1] < scores.shape[1]:
+        row |= mean_interval(apart.to_numpy()).columns(f"score_{edition.apart}")
     marks = {
         "failed_seeds": runs.failed.sum(),
         "unstable_seeds": runs.unstable.sum(),

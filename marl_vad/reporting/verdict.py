@@ -3,7 +3,7 @@
 import numpy as np
 import pandas as pd
 
-from marl_vad.config.suite import FAVOURS_COPYING, FLOOR
+from marl_vad.config.suite import EDITIONS, FLOOR
 from marl_vad.evaluation.intervals import Estimate
 from marl_vad.reporting.standings import ALL, Standings
 from marl_vad.reporting.wording import NOTHING, bracketed, bullets, interval, literal
@@ -34,7 +34,7 @@ def cells(rows: pd.DataFrame) -> pd.DataFrame:
             "Encoder": row.encoder,
             "Seeds": str(row.seeds),
             "Mean return" if np.isnan(row.final_normalised) else "Score": interval(row, "score"),
-            f"Without {FAVOURS_COPYING}": number(f"score_without_{FAVOURS_COPYING}"),
+            **{own.apart.replace("_", " ").capitalize(): number(f"score_{own.apart}") for own in EDITIONS},
             "IQM": number("iqm") if row.task == ALL else NOTHING,
             "Final": number("final_normalised"),
             "Final return": interval(row, "final_return"),
@@ -51,7 +51,7 @@ def cells(rows: pd.DataFrame) -> pd.DataFrame:
 
 def verdicts(standings: Standings, rows: pd.DataFrame) -> str:
     """A line for each arm of a section that is not a published one."""
-    own = rows[~rows.arm.isin(standings.contest.published)]
+    own = rows[~(rows.arm.isin(standings.contest.published) & rows.task.isin([ALL, *standings.summed]))]
     return bullets(filter(None, (_verdict(standings, row) for _, row in own.iterrows())))
 
 

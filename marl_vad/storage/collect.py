@@ -6,6 +6,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 
 from marl_vad.config.settings import UsageError
+from marl_vad.config.suite import Edition
 from marl_vad.storage.conditions import Differences
 from marl_vad.storage.results import Found
 from marl_vad.storage.stored_run import UNFINISHED, StoredRun, word
@@ -22,7 +23,8 @@ class Contest:
     sections: dict[str, list[StoredRun]]
     """Those of one algorithm on one task, by a label that is fit for a file's name."""
     left_out: dict[Path, str]
-    is_suite: bool = False
+    edition: Edition | None = None
+    """Of the suite, if these are its entries."""
     published: frozenset[str] = frozenset()
     """The arms that are the suite's own."""
     faults: dict[str, list[str]] = field(default_factory=dict)
@@ -31,6 +33,10 @@ class Contest:
     """The arms that are not the same on every task, so that no figure may sum them up."""
     preset: str | None = None
     """The budget of a suite that isn't the published one."""
+
+    @property
+    def is_suite(self) -> bool:
+        return self.edition is not None
 
 
 def collect(found: Found, until: int | None = None) -> Contest:

@@ -2,10 +2,10 @@
 
 from pathlib import Path
 
-from marl_vad.config.suite import SEEDS, TASKS, WATCHED
+from marl_vad.config.parts import TASKS
+from marl_vad.config.suite import EDITIONS
 from marl_vad.studies.shipped import RESULTS
 
-SUITE = RESULTS / "suite"
 RUNS, SETTINGS, CURVES = "runs.jsonl", "settings.json", "curves.csv"
 """The files of a pack."""
 
@@ -23,5 +23,6 @@ def locate_results(source: str | Path) -> Path:
 
 def shipped_agent(name: Path) -> Path | None:
     """The run that ships for a task of this name, unless a file or folder has the name."""
-    task = str(name).strip().lower()
-    return SUITE / task / WATCHED / f"seed_{SEEDS[0]}" if task in TASKS and not name.exists() else None
+    if (task := str(name).strip().lower()) not in TASKS.names or name.exists():
+        return None
+    return next((run for edition in EDITIONS for run in (RESULTS / edition.study / task).glob("*/seed_*")), None)

@@ -26,7 +26,7 @@ class Found:
     left_out: dict[Path, str]
     """Why each other run can't be used."""
     is_suite: bool
-    """Whether they lie as `bench` leaves them."""
+    """Whether they lie as `bench` leaves them, and some are of a task of the suite."""
 
 
 def load_results(source: str | Path) -> pd.DataFrame:
@@ -61,7 +61,7 @@ def as_table(runs: Sequence[StoredRun]) -> pd.DataFrame:
 def find_runs(sources: Iterable[str | Path], needed: bool = True) -> Found:
     """Each source is a run, an arm, a study or a suite, as folders or in a pack. Unless `needed`, it may hold none."""
     runs: dict[Path, StoredRun] = {}
-    left_out, is_suite = {}, True
+    left_out, by_task = {}, True
     for source in map(locate_results, sources):
         packed = _packed(source)
         if not (paths := _nearest(source, packed or _folders(source))) and needed:
@@ -70,12 +70,15 @@ def find_runs(sources: Iterable[str | Path], needed: bool = True) -> Found:
             raise UsageError(f"{source} holds no runs; expected {source / '<arm>' / 'seed_<n>'}")
         for path in paths:
             names = path.relative_to(source).parts
-            is_suite &= len(names) == SUITE_DEPTH and names[0] in TASKS
+            by_task &= len(names) == SUITE_DEPTH
             try:
-                runs[path.resolve()] = _with_returns(packed.get(path) or read_run(RunFolder(path)))
+                runs[path.resolve()] = run = _with_returns(packed.get(path) or read_run(RunFolder(path)))
+                by_task = by_task and names[0] in (run.task, *run.edition.tasks)
             except UsageError as error:
                 left_out[path] = str(error)
-    return Found(list(runs.values()), left_out, is_suite)
+    ours = [run.task in run.edition.tasks for run in runs.values()]
+    ours += [path.parent.parent.name in TASKS for path in left_out]
+    return Found(list(runs.values()), left_out, by_task and any(ours))
 
 
 def _packed(source: Path) -> dict[Path, StoredRun]:

@@ -16,6 +16,7 @@ from marl_vad.config.run import Name, Seed
 from marl_vad.config.schedule import evaluation_points
 from marl_vad.config.settings import UsageError, validate
 from marl_vad.config.sources import class_name
+from marl_vad.config.suite import EDITIONS, Edition
 from marl_vad.legacy.formats import had_two_sides, upgrade_settings
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.folder import EVALUATIONS, NOT_FINITE, RunFolder
@@ -77,6 +78,11 @@ class StoredRun:
     def encoder(self) -> str:
         """Its kind; for an agent that has none, what it observes instead."""
         return word(self.setting("encoder.kind" if self.conditions.sees_pixels else "agent.observes"))
+
+    @property
+    def edition(self) -> Edition:
+        """Of the suite."""
+        return next(own for own in EDITIONS if self.stored_settings.get("format_version", 1) >= own.first_format)
 
     @property
     def has_loss(self) -> bool:

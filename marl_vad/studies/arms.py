@@ -9,7 +9,7 @@ from typing import Any
 from marl_vad.config.parts import ENCODERS, LOSSES
 from marl_vad.config.settings import Table, UsageError, flatten, merge, nest
 from marl_vad.config.sources import class_name, is_source, summands
-from marl_vad.studies.layers import locate_loss, named_loss
+from marl_vad.studies.layers import locate_loss, named_loss, on_encoder
 
 REFERENCES: dict[str, Table] = {
     "state": {"agent": {"observes": "state"}},
@@ -32,7 +32,7 @@ ARMS: dict[str, Table] = {
 """What each built-in arm changes in a run's settings."""
 ARM_NAMES = (
     f"{', '.join(REFERENCES)}, state-imitator, a loss or an encoder of marl-vad list, LOSS-ENCODER, "
-    "a sum such as vad+recon, one that --config defines, or your own loss as [NAME=]file.py:Class"
+    "a sum such as vad+recon, one that --config defines, or your own loss as [NAME=]file.py:Class[-ENCODER]"
 )
 
 
@@ -47,7 +47,10 @@ def resolve_arm(spelled: str, defined: dict[str, Table], seen: Sequence[str] = (
     if name in ARMS:
         return name, ARMS[name]
     if is_source(spelled) or "+" in spelled:
-        return _of_losses(spelled)
+        losses, encoder = on_encoder(spelled)
+        name, changes = _of_losses(losses)
+        suffix = f"-{encoder}" * (not named_loss(losses)[0])
+        return (name + suffix, changes | {"encoder": {"kind": encoder}}) if encoder else (name, changes)
     if name in seen:
         raise UsageError(f"the arm {name!r} is defined as like itself")
     known = ", ".join(dict.fromkeys([*REFERENCES, "state-imitator", *LOSSES.names, *ENCODERS.names, *defined]))

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from marl_vad.config.files import read_toml
-from marl_vad.config.parts import GAMES, LOSSES
+from marl_vad.config.parts import ENCODERS, GAMES, LOSSES
 from marl_vad.config.settings import Table, UsageError, merge
 from marl_vad.config.sources import locate, locate_part, summands
 from marl_vad.legacy.formats import FORMAT_VERSION, is_stored_run, upgrade_settings
@@ -74,12 +74,19 @@ def named_loss(spelled: str, folder: Path = Path()) -> tuple[str, str]:
     return "", spelled
 
 
+def on_encoder(spelled: str) -> tuple[str, str]:
+    """The two parts of `LOSSES[-ENCODER]`. No class has a - in its name."""
+    losses, _, encoder = spelled.rpartition("-")
+    return (losses, encoder.lower()) if encoder.lower() in ENCODERS.names else (spelled, "")
+
+
 def _locate_arm(spelled: str, folder: Path) -> str:
     """An arm's files are those of the working folder if it has them, and otherwise those of `folder`."""
-    if all(file.suffix != ".py" or file.is_file() for file in _files(named_loss(spelled)[1])):
+    if all(file.suffix != ".py" or file.is_file() for file in _files(named_loss(on_encoder(spelled)[0])[1])):
         return spelled
-    name, loss = named_loss(spelled, folder)
-    return (name and f"{name}=") + locate_loss(loss, folder)
+    losses, encoder = on_encoder(spelled)
+    name, loss = named_loss(losses, folder)
+    return (name and f"{name}=") + locate_loss(loss, folder) + (encoder and f"-{encoder}")
 
 
 def _files(loss: str) -> list[Path]:

@@ -37,7 +37,7 @@ class Adversary(SimpleAdversary):
         return super().options() | {"num_obs": LANDMARKS}
 
     def settings(self) -> Table:
-        return merge(super().settings(), {"policy": {"memory": "gru"}})
+        return merge(super().settings(), {"policy": {"memory": "gru"}, "total_steps": 115_200})
 
     def blindfolded(self, state: Any, agent: int) -> Float[Array, " F"]:
         """All but the scripted agent: merely waiting between the landmarks earns much."""

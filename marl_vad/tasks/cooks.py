@@ -28,8 +28,8 @@ class Routes:
         self.successors = 4 * jnp.where(stuck, cell[:, None], neighbours) + jnp.arange(4)
         self.steps = jax.vmap(lambda at: steps_to(cell + strides[direction] == at, self.successors))(stations)
 
-    def poses(self, state: Any) -> Int[Array, " N"]:
-        return 4 * (state.agent_pos.astype(int) @ jnp.array([1, self.width])) + state.agent_dir_idx
+    def poses(self, places: Int[Array, "N 2"], directions: Int[Array, " N"]) -> Int[Array, " N"]:
+        return 4 * (places.astype(int) @ jnp.array([1, self.width])) + directions
 
     def action(
         self, pose: Int[Array, "*cooks"], station: Int[Array, "*cooks"], ready: Bool[Array, "*cooks"] | bool
@@ -72,11 +72,13 @@ class TwoCooks:
         """Bring onions, and nothing else."""
         has_onion, has_room = state.agent_inv[cook] == ITEMS["onion"], pot_status(self.env, state)[0] > FULL
         station = jnp.where(has_onion & has_room, self.POT, self.ONIONS)
-        return self.filling.action(self.filling.poses(state)[cook], station, has_room | ~has_onion)
+        pose = self.filling.poses(state.agent_pos, state.agent_dir_idx)[cook]
+        return self.filling.action(pose, station, has_room | ~has_onion)
 
     def serve(self, state: Any, cook: int) -> Int[Array, ""]:
         """Fetch a plate ahead of time, be at the pot when the soup is ready, and deliver it."""
         plate, dish = (state.agent_inv[cook] == ITEMS[name] for name in ("plate", "dish"))
         status = pot_status(self.env, state)[0]
         station = jnp.select([dish, plate & (status < FULL)], [self.HATCH, self.POT], self.PLATES)
-        return self.serving.action(self.serving.poses(state)[cook], station, ~plate | (status == 0))
+        pose = self.serving.poses(state.agent_pos, state.agent_dir_idx)[cook]
+        return self.serving.action(pose, station, ~plate | (status == 0))

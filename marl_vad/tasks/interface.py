@@ -2,6 +2,7 @@
 
 import functools
 from collections.abc import Sequence
+from contextlib import suppress
 from typing import Any
 
 import jax
@@ -126,6 +127,17 @@ class Task(Part):
     def script_step(self, key: PRNGKeyArray, state: Any, memory: Any, agent: int) -> tuple[Array, Any]:
         """Its action, and what it remembers next. A script that needs no memory is one of the two methods above."""
         return (self.partner_action if agent in self.partners else self.expert_action)(key, state, agent), memory
+
+    def has_expert(self, agent: int) -> bool:
+        """Whether a script can act in this agent's place."""
+
+        def first_step(key: PRNGKeyArray) -> Any:
+            state = self.reset(key)
+            return self.script_step(key, state, self.script_start(key, state, agent), agent)
+
+        with suppress(NotImplementedError):
+            return bool(jax.eval_shape(first_step, jax.random.key(0)))
+        return False
 
     def whereabouts(self, state: Any, agent: int) -> Whereabouts | None:
         """In the coordinates of the agent's picture, for `eval`'s scores of slots and for `probe`."""

@@ -9,7 +9,6 @@ from jaxtyping import Array, Float, Int, PRNGKeyArray
 
 from marl_vad.config.settings import Table, merge
 from marl_vad.config.world import RenderConfig, TaskConfig
-from marl_vad.tasks.jaxmarl_task import SHAPING_ENDS
 from marl_vad.tasks.partners import BRAKING, PUSHES, push_toward
 from marl_vad.tasks.scenarios import SimpleTag
 
@@ -17,7 +16,7 @@ PREY = np.array([[0.0, 0.0, 0.1], [0.4, 0.0, 0.3], [0.2, 0.6, 0.1], [0.2, -0.6, 
 """The population. Each looks so many seconds ahead at the chasers, likes circling to its left, and has some whim."""
 FENCE, FENCE_COST = 0.9, 100.0
 """There are no walls, so the prey shuns any move after which it would coast past this."""
-CLOSING = 2.0
+CLOSING = 15.0
 """The weight of a chaser's distance from the prey, in the shaping that the first MPE offered and JaxMARL left out."""
 LEAD = 0.3
 """Seconds ahead of the prey that the expert aims."""
@@ -28,7 +27,7 @@ class Pursuit(SimpleTag):
 
     render = RenderConfig(camera="agent", size=32, view=1.2, min_radius=0.09)
 
-    episode_length, state_in_view = 40, True
+    episode_length, state_in_view, reward_scale = 40, True, 0.04
 
     def __init__(self, config: TaskConfig) -> None:
         super().__init__(config)
@@ -38,11 +37,11 @@ class Pursuit(SimpleTag):
 
     def settings(self) -> Table:
         together = {"pixel_agents": list(range(self.prey)), "share_parameters": True, "policy": {"memory": "gru"}}
-        return merge(super().settings(), together)
+        return merge(super().settings(), together, {"total_steps": 204_800})
 
     def bonus(self, state: Any, progress: Float[Array, ""]) -> Float[Array, " N"]:
         distances = jnp.linalg.norm(state.p_pos[: self.num_agents] - state.p_pos[self.prey], axis=-1)
-        return CLOSING * (1 - distances) * jnp.maximum(1 - progress / SHAPING_ENDS, 0)
+        return CLOSING * (1 - distances)
 
     def script_start(self, key: PRNGKeyArray, state: Any, agent: int) -> Int[Array, ""]:
         return jax.random.randint(key, (), 0, len(PREY))

@@ -88,7 +88,7 @@ class Recipe(JaxMARLTask):
         (which, ingredient), cooks = memory, state.game.agents
         pot, plates, hatch = range(len(PILES), len(PILES) + 3)
         held, soup = cooks.inventory[agent], state.game.grid[POT[1], POT[0], 1]
-        pose = 4 * (cooks.pos.y[agent] * self.env.width + cooks.pos.x[agent]) + cooks.dir[agent]
+        pose = self.routes.poses(cooks.pos.to_array(), cooks.dir)[agent]
         if agent not in self.partners:
             return jnp.asarray(MOVES)[self.routes.action(pose, jnp.where(held > 0, pot, ingredient), True)], memory
         start, end, dawdling = jnp.asarray(PARTNERS)[which]

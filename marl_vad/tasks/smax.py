@@ -39,7 +39,7 @@ class Marines(JaxMARLTask):
 
     def settings(self) -> Table:
         together = {"pixel_agents": list(range(self.num_agents)), "share_parameters": True}
-        sizes = {"total_steps": 208_000, "rollout_length": 26, "ppo": {"gamma": 0.97, "gae_lambda": 0.9}}
+        sizes = {"total_steps": 104_000, "rollout_length": 26, "ppo": {"gamma": 0.97, "gae_lambda": 0.9}}
         return merge(super().settings(), together, sizes, {"policy": {"memory": "gru", "past_actions": True}})
 
     def draw(self, state: Any, agent: int) -> Scene:

@@ -118,7 +118,7 @@ class Centred(Partners):
     render = CENTRED
 
     def settings(self) -> Table:
-        return merge(super().settings(), REMEMBERING)
+        return merge(super().settings(), REMEMBERING, {"total_steps": 208_000})
 
 
 class Cluttered(Centred):
@@ -127,7 +127,7 @@ class Cluttered(Centred):
     render = RenderConfig(**CENTRED.model_dump(exclude_unset=True), background=CLUTTER)
 
     def settings(self) -> Table:
-        return merge(super().settings(), {} if self.render.is_plain else {"render": {"drift": 0.5}})
+        return merge(super().settings(), _drifting(self.render), {"total_steps": 312_000})
 
 
 class Team(SimpleSpread):
@@ -137,7 +137,7 @@ class Team(SimpleSpread):
 
     def settings(self) -> Table:
         together = {"pixel_agents": list(range(self.num_agents)), "share_parameters": True}
-        return merge(super().settings(), REMEMBERING, together)
+        return merge(super().settings(), REMEMBERING, together, {"total_steps": 124_800})
 
 
 class Novices(SimpleSpread):
@@ -152,7 +152,7 @@ class Textured(Partners):
     render = RenderConfig(background=TEXTURE)
 
     def settings(self) -> Table:
-        return merge(super().settings(), {} if self.render.is_plain else {"render": {"drift": 0.5}})
+        return merge(super().settings(), _drifting(self.render))
 
 
 class Sparse(Partners):
@@ -174,6 +174,10 @@ class Lookalikes(Partners):
     """partners, with all agents drawn alike."""
 
     render = RenderConfig(own_colour=False)
+
+
+def _drifting(render: RenderConfig) -> Table:
+    return {} if render.is_plain else {"render": {"drift": 0.5}}
 
 
 def _nearest(offsets: Float[Array, "E 2"], count: int) -> Float[Array, "count 2"]:

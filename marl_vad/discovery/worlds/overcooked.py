@@ -37,7 +37,7 @@ def play(key: PRNGKeyArray, novel: bool) -> Recording:
     routes = Routes(blocked(env), stations.ravel())
 
     def step(state: Any, noise: tuple[Array, Array]) -> tuple[Any, tuple]:
-        pots, poses = pot_status(env, state), routes.poses(state)
+        pots, poses = pot_status(env, state), routes.poses(state.agent_pos, state.agent_dir_idx)
         kind, which, ready = _errands(state.agent_inv, pots, routes.steps[:, poses].reshape(*stations.shape, -1))
         actions = routes.action(poses, 2 * kind + which, ready)
         after = env.step_agents(key, state, jnp.where(*noise, actions))[0]
