@@ -16,7 +16,10 @@ from marl_vad.studies import shipped
 from marl_vad.studies.entries import SEARCHED, Suite, load_suite, search_centre
 from marl_vad.studies.study import PRESETS
 
-OF_THE_ARM = ("ppo.encoder_rate", "ppo.encoder_share", "ppo.loss_weight", "ppo.loss_fade", "policy.readout_features")
+OF_THE_ARM = (
+    *("ppo.encoder_rate", "ppo.encoder_share", "ppo.loss_weight", "ppo.loss_fade"),
+    *("policy.readout", "policy.readout_features"),
+)
 """What an entry may choose, besides its parts and their tables. The suite fixes all else."""
 OF_THE_SCENE = ("num_slots", "num_patches", "num_actions")
 """A part takes these from each task."""
