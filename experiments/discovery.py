@@ -1,4 +1,4 @@
-"""Train and measure every model of docs/discovery.md. Run it again to resume.
+"""Train and measure the default models of docs/video.md. Run it again to resume.
 
 python experiments/discovery.py runs/discovery
 """

@@ -1,4 +1,4 @@
-"""The tables of docs/discovery.md."""
+"""The tables on the runs of discovery.py."""
 
 import json
 from functools import cache
@@ -68,6 +68,18 @@ def _probed(protocol: str) -> str:
     return table(["Probe", "VAD", "SAVi", "VAD − SAVi", "Untrained", "Majority", "The thesis: VAD / SAVi"], rows)
 
 
+def beside_the_thesis() -> str:
+    """A row per probe, each cell for familiar and then novel scenes."""
+    rows = []
+    for (world, target), thesis in THESIS.items():
+        own = _probes().query(f"world == '{world}' and target == '{target}'")
+        ours = 100 * own.pivot_table("strict", "condition", "model").loc[list(CONDITIONS)]
+        theirs = ([pd.Series(own, dtype=float).mean() for own in thesis[model]] for model in ("vad", "savi"))
+        pairs = [ours.vad, ours.savi, ours.untrained, *theirs]
+        rows.append([f"`{world}` {target}", *("{:.0f}/{:.0f}".format(*pair) for pair in pairs)])
+    return table(["Probe", "VAD", "SAVi", "Untrained", "The thesis: VAD", "SAVi"], rows)
+
+
 def strict_probes() -> str:
     return _probed("strict")
 
@@ -84,7 +96,7 @@ def imagined() -> str:
     return rational_table(rational_results(find_runs([DISCOVERY], ["jump"])))
 
 
-TABLES = (found, strict_probes, thesis_probes, mirrored, imagined)
+TABLES = (found, beside_the_thesis, strict_probes, thesis_probes, mirrored, imagined)
 
 
 def write_reports() -> None:

@@ -1,11 +1,10 @@
-"""Train and measure the variants of docs/discovery-results.md. Run it again to resume.
+"""Train and measure the variants of the model on video. Run it again to resume.
 
 python experiments/discovery_variants.py runs/discovery-variants
 """
 
 import argparse
 from collections.abc import Iterator
-from itertools import product
 from pathlib import Path
 
 from marl_vad.cli.main import main
@@ -31,13 +30,6 @@ VARIANTS = {
     "grouping/mpe": f"{DENSE} {GROUPING} --world mpe",
     "grouping/textured": f"{DENSE} {GROUPING} --world mpe --scenery texture",
 }
-STARTS = {
-    "from-textured": ("textured", ("pixel", "vad"), ""),
-    "from-balls": ("balls", ("pixel", "vad"), ""),
-    "frozen-balls": ("balls", ("pixel",), "--ppo.encoder-rate 0"),
-}
-"""The dense variant whose encoder the suite's published runs are started from, their arms, and any other change."""
-TASKS = ("textured", "spread")
 
 
 def commands(out: Path, names: list[str]) -> Iterator[list[str]]:
@@ -46,29 +38,12 @@ def commands(out: Path, names: list[str]) -> Iterator[list[str]]:
             yield [*f"{VARIANTS[name]} {SEEDS}".split(), "--out", str(out / name)]
         if name.startswith("goals"):
             yield ["probe", str(out / name)]
-        if name in STARTS:
-            scene, arms, flags = STARTS[name]
-            for task, arm in product(TASKS, arms):
-                start = out / "dense" / scene / "vad/seed_0"
-                paths = [
-                    "--config",
-                    "suite",
-                    "--task",
-                    task,
-                    "--arm",
-                    arm,
-                    "--init-from",
-                    start,
-                    "--out",
-                    out / name / task,
-                ]
-                yield [*f"train {SEEDS} {flags}".split(), *map(str, paths)]
 
 
 if __name__ == "__main__":
     parser = argparse.ArgumentParser(description=__doc__, formatter_class=argparse.RawDescriptionHelpFormatter)
     parser.add_argument("out", type=Path)
-    parser.add_argument("--only", nargs="+", choices=[*VARIANTS, *STARTS], default=[*VARIANTS, *STARTS])
+    parser.add_argument("--only", nargs="+", choices=list(VARIANTS), default=list(VARIANTS))
     arguments = parser.parse_args()
     for line in commands(arguments.out, arguments.only):
         if status := main(line):

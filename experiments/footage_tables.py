@@ -1,4 +1,4 @@
-"""The tables of docs/discovery-results.md on footage that other projects drew."""
+"""The tables on footage that other projects drew."""
 
 import pandas as pd
 from published import RESULTS

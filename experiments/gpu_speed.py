@@ -90,9 +90,8 @@ def main() -> None:
     out.parent.mkdir(parents=True, exist_ok=True)
     with spawn.Manager() as shared, ProcessPoolExecutor(len(CASES), spawn, max_tasks_per_child=1) as processes:
         compiled, turn, numbers = shared.Barrier(len(CASES)), shared.Lock(), {}
-        for name, own in {
-            name: processes.submit(measure, case, compiled, turn) for name, case in CASES.items()
-        }.items():
+        running = {name: processes.submit(measure, case, compiled, turn) for name, case in CASES.items()}
+        for name, own in running.items():
             numbers[name] = own.result()
             out.write_text(json.dumps(numbers, indent=2) + "\n")
     print(gpu_table(numbers))

@@ -8,7 +8,7 @@ import pandas as pd
 
 from marl_vad import load_results
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.scores import leads, run_scores, scale_ends
+from marl_vad.evaluation.scores import by_seed, leads, run_scores, scale_ends
 from marl_vad.reporting.wording import bracketed
 from marl_vad.storage.packed import unpack
 
@@ -37,3 +37,7 @@ def folders(study: str) -> Path:
 
 def lead(runs: pd.DataFrame, arm: str, other: str, column: str = "score", style: str = "+z.2f") -> str:
     return "–" if arm == other else bracketed(mean_interval(leads(runs, arm, other, column)), style)
+
+
+def mean_of(runs: pd.DataFrame, arm: str, column: str = "score") -> str:
+    return bracketed(mean_interval(by_seed(runs, arm, column).to_numpy()), "z.2f")

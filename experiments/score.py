@@ -1,4 +1,4 @@
-"""Store what `marl-vad eval` says of each run of a study, as its scores.json. The runs need their checkpoints.
+"""Store what `marl-vad eval` says of each pixel agent of a study, as its scores.json. The runs need their checkpoints.
 
 python experiments/score.py runs/plain --diagnose --num-agents 4 5
 """
@@ -19,6 +19,7 @@ def main() -> None:
     parser.add_argument("--diagnose", action="store_true", help="add the loss's terms and gradient")
     parser.add_argument("--num-agents", type=int, nargs="+", default=[], help="also play among this many agents")
     parser.add_argument("--cross", action="store_true", help="also play beside each other seed of the arm")
+    parser.add_argument("--background", metavar="NAME", help="also play on this background, such as texture")
     arguments = parser.parse_args()
     if not (folders := sorted(path.parent for path in arguments.study.glob("*/seed_*/checkpoints"))):
         parser.error(f"{arguments.study} holds no runs with checkpoints")
@@ -26,11 +27,15 @@ def main() -> None:
     from marl_vad.reporting.diagnose import diagnose
 
     for folder in folders:
-        run = marl_vad.TrainedRun(folder)
+        if not (run := marl_vad.TrainedRun(folder)).config.sees_pixels:
+            continue
         scores: dict[str, Any] = run.scores() | (diagnose(run) if arguments.diagnose else {})
         for count in arguments.num_agents:
             among = marl_vad.TrainedRun(folder, count)
             scores[f"return_among_{count}"] = float(among.trainer.evaluate(among.state)["return_mean"].mean())
+        if name := arguments.background:
+            moved = marl_vad.TrainedRun(folder, background={"background": name})
+            scores[f"return_on_{name}"] = float(moved.trainer.evaluate(moved.state)["return_mean"].mean())
         if arguments.cross:
             teams = (
                 run.beside(marl_vad.TrainedRun(other))

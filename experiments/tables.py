@@ -11,29 +11,25 @@ from collections.abc import Callable
 from pathlib import Path
 
 import agent_tables
-import dense_tables
 import discovery_tables
 import footage_tables
-import leaderboard_tables
 import own_trainers
 import pandas as pd
 import suite_tables
 import variant_tables
-from published import RESULTS, ROOT
+from published import RESULTS, ROOT, folders
 from speed import speed_table
 
 from marl_vad import write_report
 from marl_vad.reporting.observe import observe
+from marl_vad.reporting.probing import MEASURED, probe
 from marl_vad.reporting.wording import table
+from marl_vad.storage.folder import RunFolder
 from marl_vad.studies.shipped import published_studies
 
-PAGES = (agent_tables, dense_tables, discovery_tables, variant_tables, footage_tables, suite_tables, leaderboard_tables)
-REPORTS: dict[str, dict] = {name: {} for name in published_studies()} | {
-    **{f"memory-{task}": {"baseline": "state"} for task in ("partners", "spread", "overcooked")},
-    "spread-mappo": {"baseline": "recon"},
-    "mirror-ablations": {"baseline": "vad-mirror", "arms": [*leaderboard_tables.ABLATIONS, "slower-encoder"]},
-}
-"""What each study's report is asked for."""
+PAGES = (agent_tables, discovery_tables, variant_tables, footage_tables, suite_tables)
+REPORTS = [name for name in published_studies() if name not in ("suite-1", "uninformed")]
+"""The studies whose reports are kept."""
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
 
@@ -58,16 +54,18 @@ def refreshed(page: str) -> str:
 
 
 def pages() -> list[Path]:
-    return sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md")])
+    return sorted([*ROOT.glob("*.md"), *ROOT.glob("docs/*.md"), RESULTS / "discovery/README.md"])
 
 
 if __name__ == "__main__":
-    for name, choices in REPORTS.items():
-        write_report([RESULTS / name], **choices)
+    for name in REPORTS:
+        write_report([RESULTS / name])
+    probed = sorted(file.parent for file in folders("suite").glob(f"*/*/seed_*/{MEASURED}"))
+    probe(list(map(RunFolder, probed)), RESULTS / "suite/report")
     discovery_tables.write_reports()
     variant_tables.write_reports()
     observe(None, RESULTS / "observer")
-    dense_tables.draw_tasks(RESULTS / "every-pixel.png")
+    suite_tables.draw_comparison(RESULTS / "comparison.png")
     suite_tables.draw_suite(ROOT / "docs/tasks.png")
     for path in pages():
         path.write_text(refreshed(path.read_text("utf-8")), "utf-8")

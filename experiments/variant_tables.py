@@ -1,24 +1,18 @@
-"""The tables of docs/discovery-results.md on the runs of discovery_variants.py."""
+"""The tables on the runs of discovery_variants.py."""
 
-from itertools import product
-from math import isfinite
-
-import pandas as pd
 from discovery_tables import DISCOVERY, world_scores
-from discovery_variants import STARTS, TASKS, VARIANTS
-from published import RESULTS, folders, results
+from discovery_variants import VARIANTS
+from published import RESULTS, folders
 
 from marl_vad.discovery.measured import NAMES, find_runs, over_seeds
 from marl_vad.discovery.probe import probe, probe_results
 from marl_vad.discovery.rational import MEASURES, rational, rational_results
 from marl_vad.discovery.worlds.catalogue import CONDITIONS
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.scores import run_returns, scale_ends, steps_to_threshold
 from marl_vad.reporting.wording import bracketed, table
 
 STUDY = "discovery-variants"
 HOME = folders(STUDY)
-NEARLY = 0.8
 JUMPS = {
     "discrete": DISCOVERY,
     "continuous": HOME / "jump/continuous",
@@ -65,33 +59,7 @@ def imagined_variants() -> str:
     )
 
 
-def _curves(study: str, task: str, arm: str) -> pd.DataFrame:
-    """Of seeds 0 to 4, on the suite's scale."""
-    floor, expert = scale_ends(results("suite")).loc[task]
-    curves = results(study).query("task == @task and arm == @arm and seed < 5")
-    return curves.assign(return_mean=(curves.return_mean - floor) / (expert - floor))
-
-
-def pretrained() -> str:
-    starts: list[tuple[str, str, tuple[str, ...]]] = [("random weights", "suite", ("pixel", "vad"))]
-    starts += [
-        (f"`{scene}`" + ", frozen" * bool(flags), f"{STUDY}/{name}", arms)
-        for name, (scene, arms, flags) in STARTS.items()
-    ]
-    thresholds = {task: NEARLY * run_returns(_curves("suite", task, "vad")).final_return.mean() for task in TASKS}
-    rows = []
-    for arm, (start, study, arms) in product(("pixel", "vad"), starts):
-        if arm in arms:
-            rows.append([f"`{arm}`", start])
-            for task, threshold in thresholds.items():
-                curves = _curves(study, task, arm)
-                steps = steps_to_threshold(curves.groupby("env_steps", as_index=False).return_mean.mean(), threshold)
-                score = bracketed(mean_interval(run_returns(curves).whole_return.to_numpy()), "z.2f")
-                rows[-1] += [score, f"{steps / 1000:.0f}k" if isfinite(steps) else "never"]
-    return table(["Arm", "Encoder from", *(title for task in TASKS for title in (f"`{task}`: score", "Steps"))], rows)
-
-
-TABLES = (learned_slots, learned_grouping, pretrained, lasting_goals, imagined_variants)
+TABLES = (learned_slots, learned_grouping, lasting_goals, imagined_variants)
 
 
 def write_reports() -> None:

@@ -67,6 +67,13 @@ class Led(Cue):
         return 1 - state
 
 
+class Taught(Led):
+    """It has an expert too."""
+
+    def expert_action(self, key, state, agent):
+        return state
+
+
 class Recall(Cue):
     """The disc shows on the first step alone. Four steps later, each agent earns a half for naming its side."""
 

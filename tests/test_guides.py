@@ -19,24 +19,33 @@ from marl_vad.reporting.watch import write_gif
 pytestmark = pytest.mark.usefixtures("no_workers")
 
 
+SECTIONS = {"add-a-loss": "A loss", "add-an-encoder": "An encoder", "add-a-task": "A task"}
+SECTIONS["add-an-algorithm"] = "An algorithm"
+
+
 def blocks(page, language):
-    return re.findall(rf"```{language}\n(.*?)```", page.read_text("utf-8"), re.DOTALL)
+    return re.findall(rf"```{language}\n(.*?)```", page, re.DOTALL)
+
+
+def read(path):
+    return (Path(__file__).parents[1] / path).read_text("utf-8")
 
 
 def editions(guide):
-    """The pages of this guide whose code differs."""
-    pages = [Path(__file__).parents[1] / folder / f"{guide}.md" for folder in ("tests/fixtures/guides", "docs")]
-    by_code = {repr([blocks(page, language) for language in ("python", "sh", "toml")]): page for page in pages}
-    return pytest.mark.parametrize("page", by_code.values(), ids=lambda page: page.parent.name)
+    """The last release's page and today's section, if their code differs."""
+    today = read("docs/parts.md").split(f"\n## {SECTIONS[guide]}\n")[1].partition("\n## ")[0]
+    pages = {"guides": read(f"tests/fixtures/guides/{guide}.md"), "docs": today}
+    by_code = {repr([blocks(pages[name], language) for language in ("python", "sh", "toml")]): name for name in pages}
+    return pytest.mark.parametrize("page", [pytest.param(pages[name], id=name) for name in by_code.values()])
 
 
 def test_every_public_name_loads():
     assert all(getattr(marl_vad, name).__name__.endswith(name) for name in marl_vad.__all__)
 
 
-def test_the_observers_example(root):
+def test_the_observers_example():
     script = {}
-    exec(*blocks(root / "docs/observer.md", "python"), script)
+    exec(*blocks(read("docs/observer.md"), "python"), script)
     assert script["say_unsure"] == pytest.approx(0.8669 / 1.8669, abs=1e-4)
 
 
@@ -49,13 +58,13 @@ def run_guide(page):
     return script
 
 
-def test_lvad_in_your_trainer(root):
-    cnn = run_guide(root / "docs/add-lvad.md")["params"]["params"]["ScannedSlots_0"]["marl_vad_encoder"]["cnn"]
+def test_lvad_in_your_trainer():
+    cnn = run_guide(read("docs/add-lvad.md"))["params"]["params"]["ScannedSlots_0"]["marl_vad_encoder"]["cnn"]
     assert np.abs(cnn["PlaneDense_0"]["bias"]).max() > 1e-3  # they start at 0
 
 
-def test_and_as_the_last_release_had_it(root):
-    script = run_guide(root / "tests/fixtures/guides/add-lvad.md")
+def test_and_as_the_last_release_had_it():
+    script = run_guide(read("tests/fixtures/guides/add-lvad.md"))
     start = jax.jit(script["policy"].init)(script["key"], script["previous"], script["frames"], script["firsts"])
     before, after = (jax.tree.leaves(p["params"]["SlotEncoder_0"])[0] for p in (start, script["params"]))
     assert np.abs(after - before).max() > 1e-3
@@ -66,7 +75,7 @@ def test_and_as_the_last_release_had_it(root):
 def follow(page, tmp_path):
     """Save a guide's file and type its command, outside the checkout. Returns the last arm's run."""
     (source,), (line,) = blocks(page, "python"), blocks(page, "sh")
-    name, words = re.search(r"Save this as `(.*?)`", page.read_text("utf-8"))[1], shlex.split(line)
+    name, words = re.search(r"Save this as `(.*?)`", page)[1], shlex.split(line)
     assert len(source.splitlines()) < 60
     (tmp_path / name).write_text(source)
     with contextlib.chdir(tmp_path):

@@ -1,6 +1,5 @@
 import re
 
-import calibrate
 import pandas as pd
 import pytest
 import tables
@@ -8,14 +7,15 @@ from published import RESULTS, ROOT, results, scores
 
 from marl_vad import load_study
 from marl_vad.cli.main import main
-from marl_vad.config.suite import SEEDS
+from marl_vad.config.suite import TRIALS
+from marl_vad.evaluation.scores import run_scores, scale_ends
 from marl_vad.launch.reproducing import published_suite
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.packed import read_pack
-from marl_vad.storage.published import SUITE
 from marl_vad.studies.entries import load_suite
+from marl_vad.studies.shipped import published_studies
 
-ONE = {"task": "partners", "seeds": [0]}
+ONE = {"task": "centred", "seeds": [0]}
 
 
 def assert_asks_for(studies, home):
@@ -36,22 +36,18 @@ def test_the_docs_show_what_is_in_results():
 
 @pytest.mark.parametrize("study", tables.REPORTS)
 def test_stored_reports_are_those_of_the_stored_runs(study):
-    (path,) = (RESULTS / study).glob("report/*.csv")
+    (path,) = (RESULTS / study).glob("report/[sl]*.csv")
     stored = pd.read_csv(path).set_index(["task", "arm"]).final_return
     expected = scores(study).groupby(["task", "arm"]).final_return.mean()
     assert stored[expected.index].tolist() == pytest.approx(expected.tolist())
 
 
-@pytest.mark.parametrize("study", tables.REPORTS)
+@pytest.mark.parametrize("study", published_studies())
 def test_each_study_file_asks_for_exactly_the_published_runs(study):
     """So no default can move a published study."""
     several = results(study).task.nunique() > 1
     studies = published_suite(study, results(study)) if several else {".": load_study(config=study)}
     assert_asks_for(studies, RESULTS / study)
-
-
-def test_the_calibration_asks_for_exactly_the_published_runs():
-    assert_asks_for({setting: calibrate.study(setting) for setting in calibrate.SETTINGS}, RESULTS / "calibration")
 
 
 def test_no_published_auroc_or_ari_passes_one():
@@ -64,26 +60,27 @@ def test_links_in_the_docs_lead_somewhere():
             assert (path.parent / target).exists(), f"{path.name} links to {target}"
 
 
-def test_each_arm_of_partners_has_its_best_trial_s_rate():
-    means = pd.concat([scores("tuning-partners"), scores("tuning-textured")]).groupby("arm").final_return.mean()
-    trials = means.groupby(lambda name: name.partition(".")[0])
-    assert set(trials.size()) == {4}
-    runs = [run for run in load_study(config="textured").runs if run.sees_pixels]
-    assert {run.arm: f"{run.arm}.encoder_rate-{run.ppo.encoder_rate}" for run in runs} == trials.idxmax().to_dict()
+def test_each_arm_of_the_suite_has_its_best_trial_s_settings():
+    trials = run_scores(results("suite/tuning"), scale_ends(results("suite/tuning"))).groupby("arm").score.mean()
+    families = trials.drop(["blind", "expert"]).groupby(lambda name: name.partition(".")[0])
+    assert set(families.size()) == {TRIALS}
+    stored = {run.arm: run.conditions for run in read_pack(RESULTS / "suite") if run.task == "centred"}
+    assert not any(stored[arm].against(stored[best]) for arm, best in families.idxmax().items())
+    assert set(families.groups) == set(results("suite").arm) - {"blind", "expert"}
 
 
-def test_the_suite_s_published_arms_follow_its_protocol(capsys):
-    assert main(["verify", str(SUITE)]) == 0
-    assert capsys.readouterr().out.count("follows the protocol") == len(load_study(config="suite", settings=ONE).runs)
+@pytest.mark.parametrize("study", ["suite", "suite-1"])
+def test_the_suite_s_published_arms_follow_its_protocol(study, capsys):
+    assert main(["verify", study]) == 0
+    assert capsys.readouterr().out.count("follows the protocol") == len(load_study(config=study, settings=ONE).runs)
 
 
 def test_bench_trains_a_built_in_arm_as_it_was_published():
-    """But for cnn, a name that has moved on to a better network."""
-    arms = [run.arm for run in load_study(config="suite", settings=ONE).runs if run.arm != "cnn"]
-    (study,) = load_suite(["lookalikes"], settings={"arms": arms, "seeds": list(SEEDS)}).values()
-    assert study.runs == load_study(config="suite", settings={"task": "lookalikes", "arms": arms}).runs
+    arms = [run.arm for run in load_study(config="suite", settings=ONE).runs]
+    for task, study in load_suite(None, settings={"arms": arms, "seeds": [0]}).items():
+        assert study.runs == load_study(config="suite", settings={"task": task, "seeds": [0]}).runs
 
 
 def test_the_example_of_load_results(capsys):
-    exec(*re.findall(r"```python\n(.*?)```", (ROOT / "docs/reports.md").read_text("utf-8"), re.DOTALL), {})
-    assert "vad-mirror" in capsys.readouterr().out
+    exec(*re.findall(r"```python\n(.*?)```", (ROOT / "docs/run-folders.md").read_text("utf-8"), re.DOTALL), {})
+    assert "pursuit" in capsys.readouterr().out

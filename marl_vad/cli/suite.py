@@ -153,8 +153,9 @@ def _reproduce(arguments: argparse.Namespace) -> int:
         raise UsageError(f"{name!r} is no study with published runs; choose from {', '.join(published_studies())}")
     published = load_results(RESULTS / name)
     suite = published_suite(name, published, **chosen | given(arguments, "run"))
+    suite = suite if arguments.study or len(suite) > 1 else {".": next(iter(suite.values()))}  # as compare lays it out
     usual = Path("runs", name if "." in suite else f"{name}-again")  # runs/suite is bench's
-    out = arguments.out or (usual if arguments.study else FIRST_OUT.parent)
+    out = arguments.out or (usual if arguments.study else FIRST_OUT)
     failures = _train(suite, out, arguments)
     if show_failures(failures) and _stopped(failures):
         return 1

@@ -19,7 +19,7 @@ from marl_vad.studies.arms import ARM_NAMES
 from marl_vad.studies.shipped import published_studies
 from marl_vad.studies.study import PRESETS, load_study
 
-FIRST_STUDY, FIRST_OUT = CURRENT.study, Path("runs/first/centred")
+FIRST_STUDY, FIRST_OUT = CURRENT.study, Path("runs/quick")
 FIRST_COMPARISON: Table = {"task": "centred", "arms": ["state", "pixel", "cnn", "vad"], "seeds": [0, 1, 2]}
 """The runs of that study that `compare` trains if it is given no settings, and that `reproduce` then tests."""
 

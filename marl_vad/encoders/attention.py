@@ -124,7 +124,7 @@ class LearnedSlots(SmallCNN):
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
-        own = {"ppo": {"encoder_rate": 2.0}, "policy": {"readout": "pooling", "own_actions": not task.shows_self}}
+        own = {"ppo": {"encoder_rate": 1.2}, "policy": {"readout": "pooling", "own_actions": not task.shows_self}}
         return merge(super().settings(task, agent), ON_SLOTS, own)
 
     def setup(self) -> None:

@@ -53,10 +53,3 @@ def gain(returns: Sample, baseline: Sample) -> Estimate:
     """The thesis's figure: the difference of returns, paired by seed, as a share of the baseline's."""
     size = abs(baseline.mean()) or np.nan
     return Estimate(*(bound / size for bound in mean_interval(returns - baseline)))
-
-
-def steps_to_threshold(curve: pd.DataFrame, threshold: float) -> float:
-    """The first step from which a curve's return stays past the threshold; infinite if there is none."""
-    curve = curve.sort_values("env_steps")
-    stays = (curve.return_mean > threshold)[::-1].cummin()[::-1]
-    return float(curve.env_steps[stays].min()) if stays.any() else np.inf

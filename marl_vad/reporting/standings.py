@@ -116,7 +116,7 @@ class Standings:
                 row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
                 row |= mean_interval(lead).columns("lead")
                 rows.append(row | (_gains(tables, arm, baseline) if baseline and len(lead) and label != ALL else {}))
-                paired.append((arm in self.contest.published, lead))
+                paired.append((arm in self.contest.published and label in (ALL, *self.summed), lead))
         return pd.DataFrame(rows).assign(lead_is_real=_are_real(paired))
 
 

@@ -1,4 +1,4 @@
-"""Many runs in a few files, as results/ holds them. docs/reports.md describes the files."""
+"""Many runs in a few files, as results/ holds them. docs/run-folders.md describes the files."""
 
 import hashlib
 import json

@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad.config.settings import UsageError
-from marl_vad.config.suite import TASKS
+from marl_vad.config.suite import CURRENT, TASKS
 from marl_vad.legacy.formats import VIDEO
 from marl_vad.storage.folder import EVALUATIONS, RunFolder
 from marl_vad.storage.packed import read_pack
@@ -26,13 +26,13 @@ class Found:
     left_out: dict[Path, str]
     """Why each other run can't be used."""
     is_suite: bool
-    """Whether they lie as `bench` leaves them, and some are of a task of the suite."""
+    """Whether they lie as `bench` leaves them."""
 
 
 def load_results(source: str | Path) -> pd.DataFrame:
     """A row per evaluation of every run in a folder of `train`, `compare` or `bench`, one run, or a published study.
 
-    docs/reports.md lists the columns. A run that can't be read is named in a warning.
+    docs/run-folders.md lists the columns. A run that can't be read is named in a warning.
     """
     found = find_runs([source])
     problems = [f"{path} is left out: {why}" for path, why in found.left_out.items()]
@@ -76,7 +76,7 @@ def find_runs(sources: Iterable[str | Path], needed: bool = True) -> Found:
                 by_task = by_task and names[0] in (run.task, *run.edition.tasks)
             except UsageError as error:
                 left_out[path] = str(error)
-    ours = [run.task in run.edition.tasks for run in runs.values()]
+    ours = [run.edition == CURRENT or run.task in run.edition.tasks for run in runs.values()]
     ours += [path.parent.parent.name in TASKS for path in left_out]
     return Found(list(runs.values()), left_out, by_task and any(ours))
 

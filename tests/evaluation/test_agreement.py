@@ -34,7 +34,7 @@ def test_false_alarms_are_as_rare_as_is_claimed():
 
 
 def test_published_arms_are_told_from_others_that_score_015_apart_and_not_from_their_like():
-    results = load_results("suite/partners")
+    results = load_results("suite-1/partners")
     published = run_scores(results, scale_ends(results))
     means, first = published.groupby("arm").score.mean(), published[published.seed < 3]
 

@@ -3,7 +3,7 @@ import pandas as pd
 import pytest
 
 from marl_vad.evaluation.intervals import interquartile_mean, is_real, mean_interval
-from marl_vad.evaluation.scores import gain, leads, run_scores, scale_ends, steps_to_threshold
+from marl_vad.evaluation.scores import gain, leads, run_scores, scale_ends
 
 HALF = 4.302653 / 3**0.5
 """Of the interval of 1, 2 and 3, by the tables' t for two degrees of freedom."""
@@ -64,8 +64,3 @@ def test_leads_and_gains_are_paired_by_seed():
     assert leads(runs, "vad", "pixel").tolist() == [1, 2, 3]
     found = gain(np.array([-9, -18, -27]), np.array([-10, -20, -30]))
     assert found == pytest.approx((0.1, (2 - HALF) / 20, (2 + HALF) / 20))
-
-
-def test_steps_to_threshold_need_the_return_to_stay():
-    curve = curves(vad=[lambda point: 10 * (point >= 8 or point == 1)])
-    assert (steps_to_threshold(curve, 5), steps_to_threshold(curve, 10)) == (800, np.inf)

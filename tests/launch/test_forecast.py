@@ -3,15 +3,15 @@ from marl_vad.launch import forecast
 
 
 def test_the_pace_is_the_fastest_finished_seed_s(store, tmp_path, monkeypatch):
-    monkeypatch.setattr(forecast, "SUITE", tmp_path / "published")
-    study = load_study(settings={"task": "sparse", "arms": ["vad"], "seeds": [0, 1, 2]})
+    monkeypatch.setattr(forecast.shipped, "RESULTS", tmp_path)
+    study = load_study(settings={"task": "spread", "arms": ["vad"], "seeds": [0, 1, 2]})
     facts = (
         {"train_seconds": 599},
         {"train_seconds": 109},
         {"train_seconds": 0, "status": "failed", "error": "it turned NaN or infinite"},
     )
     for run, own in zip(study.runs, facts, strict=True):
-        store(tmp_path / "published/sparse", run, lambda _: 0, **own)
+        store(tmp_path / "suite/spread", run, lambda _: 0, **own)
     forecast._seconds_a_step.cache_clear()
     said = forecast.forecast({tmp_path / "new": study}, LaunchConfig(workers=1))
     forecast._seconds_a_step.cache_clear()

@@ -1,13 +1,16 @@
+import shutil
+
 import pandas as pd
 import pytest
 
 from marl_vad import UsageError, write_report
 from marl_vad.reporting import report as reporting
-from marl_vad.storage import published as locations
-from marl_vad.storage.packed import pack
-from marl_vad.studies.entries import load_suite
+from marl_vad.storage.packed import pack, unpack
+from marl_vad.studies import shipped
+from marl_vad.studies.entries import load_suite, with_references
 
-ENDS = {"partners": (-14, -8), "sparse": (0, 10)}
+RESULTS = shipped.RESULTS
+ENDS = {"centred": (-14, -8), "spread": (0, 10)}
 
 
 def config(task, arm, seed, **changes):
@@ -30,7 +33,9 @@ def published(store, tmp_path_factory):
     enter(store, out, "expert", lambda task, seed, x: 1, range(10))
     enter(store, out, "pixel", lambda task, seed, x: seed / 100, range(10))
     enter(store, out, "reward", lambda task, seed, x: seed / 100 + 0.1 + 0.1 * (-1) ** seed, range(10))
-    pack(out, home := tmp_path_factory.mktemp("packed"))
+    pack(out, (home := tmp_path_factory.mktemp("packed")) / "suite")
+    shutil.copy(RESULTS / "suite/study.toml", home / "suite")
+    (home / "suite-1").symlink_to(RESULTS / "suite-1")
     return home
 
 
@@ -53,7 +58,7 @@ def unmoved(published, store, tmp_path_factory):
 
 @pytest.fixture(autouse=True)
 def beside_it(published, monkeypatch):
-    monkeypatch.setattr(locations, "SUITE", published)
+    monkeypatch.setattr(shipped, "RESULTS", published)
 
 
 @pytest.fixture
@@ -64,14 +69,14 @@ def quick(monkeypatch):
 
 def test_scores_leads_and_files(store, tmp_path):
     """A ramp from 0 to 1 has the mean 0.525 over its 20 evaluations, and 0.975 over the last two."""
-    enter(store, tmp_path, "vad", lambda task, seed, x: (x if task == "sparse" else 0.2) + seed / 100)
+    enter(store, tmp_path, "vad", lambda task, seed, x: (x if task == "spread" else 0.2) + seed / 100)
     report = write_report([tmp_path])
     board = pd.read_csv(tmp_path / "report/leaderboard.csv").set_index(["arm", "task"])
-    assert board.score["vad"].to_dict() == pytest.approx({"all": 0.3725, "partners": 0.21, "sparse": 0.535})
-    assert board.final_normalised["vad", "sparse"] == pytest.approx(0.985)
-    assert board.score_high["vad", "partners"] == pytest.approx(0.21 + 4.303 * 0.01 / 3**0.5, abs=1e-5)
+    assert board.score["vad"].to_dict() == pytest.approx({"all": 0.3725, "centred": 0.21, "spread": 0.535})
+    assert board.final_normalised["vad", "spread"] == pytest.approx(0.985)
+    assert board.score_high["vad", "centred"] == pytest.approx(0.21 + 4.303 * 0.01 / 3**0.5, abs=1e-5)
     own = board.loc["vad", "all"]
-    assert own.score_without_sparse == pytest.approx(0.21)
+    assert own.score_held_out == pytest.approx(0.535)
     assert own.lead == pytest.approx(0.3625), "over pixel's first three seeds, not over its ten"
     assert (own.baseline, own.lead_is_real, own.provisional, own.seconds) == ("pixel", True, True, 10)
     ranks = report.summary[:5].set_index("arm")["rank"].fillna(0)
@@ -82,13 +87,13 @@ def test_scores_leads_and_files(store, tmp_path):
 
 
 def test_an_arm_costs_the_mean_over_tasks_of_its_fastest_seed(store, tmp_path, quick):
-    for task, seed, seconds in (("partners", 0, 9), ("partners", 1, 99), ("sparse", 0, 59), ("sparse", 1, 29)):
+    for task, seed, seconds in (("centred", 0, 9), ("centred", 1, 99), ("spread", 0, 59), ("spread", 1, 29)):
         enter(store, tmp_path, "vad", lambda *_: 1, [seed], [task], {"train_seconds": seconds})
-    assert write_report([tmp_path]).summary.query("arm == 'vad'").seconds.tolist() == [20, 10, 30]
+    assert write_report([tmp_path]).summary.query("arm == 'vad'").seconds.tolist() == [20, 30, 10]
 
 
 def test_arms_baseline_and_until_choose_the_rows_the_reference_and_the_budget(store, tmp_path, quick):
-    enter(store, tmp_path, "vad", lambda task, seed, x: x, tasks=["sparse"])
+    enter(store, tmp_path, "vad", lambda task, seed, x: x, tasks=["spread"])
     board = write_report([tmp_path], baseline="expert", arms=["VAD"], until=208_000).summary.set_index(["arm", "task"])
     assert set(board.index.get_level_values("arm")) == {"vad", "expert"}
     assert board.lead["vad", "all"] == pytest.approx(0.275 - 1)
@@ -101,17 +106,16 @@ def test_arms_baseline_and_until_choose_the_rows_the_reference_and_the_budget(st
     [
         ({"total_steps": 83_200}, "env_steps is 83200, not 416000"),
         ({"facts": {"task_version": 7}}, "version.task is 7, not 1"),
-        ({"facts": {"privileged": True}}, "privileged"),
-        ({"cover_radius": 0.2}, "cover_radius is 0.2, not 0.1"),
+        ({"cover_radius": 0.2}, "cover_radius is 0.2, not None"),
         ({"algorithm": "mappo"}, "algorithm is mappo"),
         ({"eval_episodes": 8}, "eval_episodes is 8"),
     ],
 )
 def test_a_run_off_the_protocol_is_named_and_kept_off(store, tmp_path, quick, changes, cause):
-    enter(store, tmp_path, "vad", lambda *_: 1, [0], ["sparse"], **changes)
+    enter(store, tmp_path, "vad", lambda *_: 1, [0], ["spread"], **changes)
     with pytest.raises(UsageError, match=cause):
         write_report([tmp_path])
-    enter(store, tmp_path, "recon", lambda *_: 1, [0], ["sparse"])
+    enter(store, tmp_path, "recon", lambda *_: 1, [0], ["spread"])
     report = write_report([tmp_path])
     assert cause in report.digest and "vad" not in set(report.summary.arm)
 
@@ -129,8 +133,8 @@ def test_published_rows_never_move(store, tmp_path, quick, unmoved):
 
 def test_a_loss_that_fails_on_a_whole_task_gains_nothing_by_it(store, tmp_path, quick, unmoved):
     failure = {"status": "failed", "error": "loss turned NaN or infinite at step 832"}
-    enter(store, tmp_path, "vad", lambda *_: 0.8, tasks=["partners"])
-    enter(store, tmp_path, "vad", lambda task, seed, x: float("nan") if x else -0.1, tasks=["sparse"], facts=failure)
+    enter(store, tmp_path, "vad", lambda *_: 0.8, tasks=["centred"])
+    enter(store, tmp_path, "vad", lambda task, seed, x: float("nan") if x else -0.1, tasks=["spread"], facts=failure)
     unmoved(report := write_report([tmp_path]))
     own = pd.read_csv(report.folder / "leaderboard.csv").set_index(["arm", "task"]).loc["vad", "all"]
     assert (own.score, own.failed_seeds, own.seconds) == (pytest.approx(0.35), 3, 10)
@@ -141,8 +145,8 @@ def test_a_loss_that_fails_on_a_whole_task_gains_nothing_by_it(store, tmp_path, 
 def test_an_arm_that_is_not_whole_has_no_suite_score(store, tmp_path, quick, unmoved, fault):
     facts = {"fingerprints": {"agent.loss": "a"}}
     changed = {"status": "running"} if fault == "unfinished" else {"fingerprints": {"agent.loss": "b"}}
-    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["partners"], facts=facts)
-    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["sparse"], facts=facts | changed)
+    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["centred"], facts=facts)
+    enter(store, tmp_path, "vad", lambda *_: 0.5, tasks=["spread"], facts=facts | changed)
     unmoved(report := write_report([tmp_path]))
     own = report.summary[report.summary.arm == "vad"]
     assert "all" not in set(own.task) and own["rank"].isna().all() and "vad has no suite score" in report.digest
@@ -159,11 +163,11 @@ def test_a_loss_leads_only_an_arm_that_differs_in_nothing_else(store, tmp_path, 
 
 
 def test_a_preset_s_folder_stands_alone_and_is_raw_where_no_expert_leads(store, tmp_path, quick):
-    for run in load_suite(["sparse"], "smoke", settings={"arms": ["blind", "expert", "vad"]})["sparse"].runs:
-        store(tmp_path / "sparse", run, lambda _, run=run: 3.0 * (run.arm == "vad"))
+    for run in load_suite(["spread"], "smoke", settings={"arms": ["blind", "expert", "vad"]})["spread"].runs:
+        store(tmp_path / "spread", run, lambda _, run=run: 3.0 * (run.arm == "vad"))
     report = write_report([tmp_path])
     assert report.summary.set_index("arm").score.to_dict() == {"vad": 3, "blind": 0, "expert": 0}
-    assert all(words in report.digest for words in ("preset smoke", "| Mean return |", "sparse has no scale"))
+    assert all(words in report.digest for words in ("preset smoke", "| Mean return |", "spread has no scale"))
 
 
 def test_a_loss_with_a_table_of_its_own_is_admitted_and_has_a_lead(store, tmp_path, quick):
@@ -174,3 +178,34 @@ def test_a_loss_with_a_table_of_its_own_is_admitted_and_has_a_lead(store, tmp_pa
     )
     enter(store, tmp_path, f"{tmp_path}/mine.py:Mine", lambda *_: 0.5, mine={"weight": 3.0})
     assert write_report([tmp_path]).summary.query("arm == 'mine'").lead.tolist() == pytest.approx([0.49] * 3)
+
+
+def test_a_privileged_loss_is_marked_and_has_a_lead_but_no_rank(store, tmp_path, quick):
+    enter(store, tmp_path, "liam", lambda *_: 0.5, facts={"privileged": True})
+    report = write_report([tmp_path])
+    own = report.summary.query("arm == 'liam'")
+    assert own["rank"].isna().all() and own.lead.tolist() == pytest.approx([0.49] * 3)
+    assert "liam (privileged" in report.digest
+
+
+def test_another_task_has_its_own_scale_and_baseline_and_is_in_no_suite_score(store, tmp_path, quick, unmoved):
+    enter(store, tmp_path, "vad", lambda *_: 0.5)
+    (study,) = load_suite(["sparse"], settings={"arms": ["vad", "vad-cnn"]}).values()
+    returns = {"blind": 2, "expert": 12, "pixel": 3, "cnn": 5, "vad": 11, "vad-cnn": 4}
+    for run in with_references(study, None).runs:
+        store(tmp_path / "sparse", run, lambda _, run=run: returns[run.arm])
+    report = write_report([tmp_path])
+    board = report.summary.set_index(["task", "arm"])
+    assert board.score["all", "vad"] == pytest.approx(0.5) and "IPPO on sparse" in report.digest
+    assert board.score["sparse"].to_dict() == pytest.approx({arm: (own - 2) / 10 for arm, own in returns.items()})
+    assert board.lead["sparse"][["vad", "vad-cnn"]].tolist() == pytest.approx([0.8, -0.1])
+
+
+def test_runs_of_version_1_stand_among_their_own_and_never_beside_version_2(store, tmp_path, quick):
+    unpack(RESULTS / "suite-1", tmp_path, ["spread/recon/", "sparse/recon/"])
+    report = write_report([tmp_path])
+    scores = report.summary.query("task == 'sparse'").set_index("arm").score
+    assert "version 1" in report.digest and scores["recon.yours"] == scores["recon"] == pytest.approx(0.23, abs=0.005)
+    enter(store, tmp_path, "vad", lambda *_: 0.5)
+    report = write_report([tmp_path])
+    assert "recon" not in set(report.summary.arm) and "it is of version 1 of the suite" in report.digest

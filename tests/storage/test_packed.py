@@ -52,7 +52,7 @@ def test_a_pack_gives_what_its_folders_gave_and_gives_them_back(study, tmp_path)
 
 
 def test_runs_of_an_older_format_are_packed_as_they_were_stored(root, tmp_path):
-    pack(root / "results/suite/sparse", tmp_path)
+    pack(root / "results/suite-1/sparse", tmp_path)
     assert [own["format_version"] for own in json.loads((tmp_path / "settings.json").read_text()).values()] == [2]
 
 
