@@ -73,12 +73,13 @@ class Standings:
     def table(self) -> pd.DataFrame:
         runs, scaled = self.runs, self.scaled
         sections = [(label, runs[runs.task == label]) for label in self.arms]
-        if not self.contest.is_suite:
+        if not (edition := self.contest.edition):
             return pd.concat([self._rows([section]) for section in sections], ignore_index=True)
         families = (self._rows(own) for own in ([(ALL, scaled[~scaled.arm.isin(self.contest.mixed)])], sections))
         table = pd.concat([rows for rows in families if len(rows)], ignore_index=True)
         faulty = [arm for arm, faults in self.contest.faults.items() if faults]
-        table["provisional"] = table.arm.isin(faulty) & table.task.isin([ALL, *self.summed])
+        table["provisional"] = table.arm.isin(faulty) | (table.seeds < edition.ranked_seeds)
+        table["provisional"] &= table.task.isin([ALL, *self.summed])
         ranked = table[~(table.provisional | table.privileged)]
         table["rank"] = ranked.groupby("task").score.rank(method="min", ascending=False)
         places = table.assign(place=table.groupby("task", sort=False).ngroup())

@@ -132,8 +132,8 @@ def test_a_damaged_checkpoint_is_named(finished, tmp_path):
 
 
 def test_without_its_weights_vad_is_pixel(tmp_path, smoke, train):
-    silent = train(tmp_path, smoke("vad", vad={"recon_weight": 0, "elbo_weight": 0}))
-    pixel = train(tmp_path, smoke("pixel"))
+    silent = train(tmp_path, smoke("vad", vad={"recon_weight": 0, "elbo_weight": 0}, ppo={"encoder_rate": 2.0}))
+    pixel = train(tmp_path, smoke("pixel", ppo={"encoder_rate": 2.0}))
     for name in TABLES:
         np.testing.assert_allclose(pd.read_csv(silent / name).return_mean, pd.read_csv(pixel / name).return_mean)
 

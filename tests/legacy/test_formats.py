@@ -29,7 +29,7 @@ def copied(root, tmp_path, name):
 
 
 def test_every_stored_run_upgrades_to_exactly_the_settings_of_its_parts(root):
-    files = [*root.glob("tests/fixtures/**/config.toml"), *root.glob("results/suite/**/config.toml")]
+    files = [*root.glob("tests/fixtures/**/config.toml"), *root.glob("results/suite*/**/config.toml")]
     folders = [RunFolder(file.parent) for file in files if "discover" not in file.parts]
     assert len(folders) >= 17
     for folder in folders:

@@ -13,7 +13,7 @@ from marl_vad.legacy.formats import FORMAT_VERSION
 from marl_vad.reporting.figures import draw_curves
 from marl_vad.storage.folder import RunFolder
 from marl_vad.storage.packed import unpack
-from marl_vad.storage.published import SUITE
+from marl_vad.studies.shipped import RESULTS
 
 FAILURE = {"error": "loss turned NaN or infinite at step 416", "steps_per_update": 208, "updates": 8}
 
@@ -66,7 +66,7 @@ def test_no_difference_is_claimed_without_an_interval_above_zero(tmp_path, store
 
 
 def test_a_run_of_an_older_format_is_like_one_of_today_s(tmp_path, store, undrawn):
-    unpack(SUITE, tmp_path, ["partners/vad/seed_0", "partners/vad/seed_1"])
+    unpack(RESULTS / "suite-1", tmp_path, ["partners/vad/seed_0", "partners/vad/seed_1"])
     folder = RunFolder(tmp_path / "partners/vad/seed_1")
     folder.write_settings({"format_version": FORMAT_VERSION} | folder.config().model_dump(exclude_none=True))
     assert write_report([tmp_path / "partners"]).summary.seeds.tolist() == [2]
@@ -224,7 +224,7 @@ def test_a_competitive_game_is_judged_on_the_side_under_test(tmp_path, store, un
 
 
 def test_an_older_run_that_did_not_record_its_game_s_two_sides_is_judged_on_its_own(tmp_path):
-    unpack(SUITE, tmp_path, ["partners/blind/seed_0"])
+    unpack(RESULTS / "suite-1", tmp_path, ["partners/blind/seed_0"])
     folder = RunFolder(tmp_path / "partners/blind/seed_0")
     folder.write_settings(folder.stored_settings() | {"env": "simple_tag"})
     assert load_results(tmp_path).return_mean.tolist() == pd.read_csv(folder.path / "eval.csv").return_agent_0.tolist()
