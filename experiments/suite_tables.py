@@ -77,8 +77,10 @@ def suite_scores() -> str:
 
 
 def thesis_gains() -> str:
+    runs = on("spread")
+    paired = runs[runs.seed.isin(runs.seed[runs.arm == "vad"])]
     ours = [
-        gain(*(by_seed(on("spread"), arm, column).spread.to_numpy() for arm in ("vad", REFERENCE)))
+        gain(*(by_seed(paired, arm, column).spread.to_numpy() for arm in ("vad", REFERENCE)))
         for column in ("early_return", FINAL)
     ]
     rows = [["`vad` over `pixel`, on `spread`", *(bracketed(own, "+z.1%") for own in ours)]]

@@ -29,11 +29,11 @@ def test_reproduce_agrees_with_the_same_runs(rerun, capsys):
     assert "Every arm agrees" in capsys.readouterr().out and (rerun / "report/reproduction.png").exists()
 
 
-def test_reproduce_says_no_to_vad_s_curves_as_pixel_s(rerun, capsys):
+def test_reproduce_says_no_to_vad_s_curves_as_cnn_s(rerun, capsys):
     for seed in range(3):
-        shutil.copy(rerun / f"vad/seed_{seed}/eval.csv", rerun / f"pixel/seed_{seed}")
+        shutil.copy(rerun / f"vad/seed_{seed}/eval.csv", rerun / f"cnn/seed_{seed}")
     assert main(["reproduce", "--out", str(rerun)]) == 1
-    assert "disagree with the published runs: pixel." in capsys.readouterr().out
+    assert "disagree with the published runs: cnn." in capsys.readouterr().out
 
 
 @pytest.mark.parametrize(
