@@ -8,7 +8,7 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad.config.run import RunConfig
-from marl_vad.config.suite import CURRENT, REFERENCE, TUNING_TASKS
+from marl_vad.config.suite import CURRENT, TUNING_TASKS
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.launch.limits import cores
 from marl_vad.storage.folder import RunFolder
@@ -35,8 +35,8 @@ def forecast(studies: Mapping[Path, Study[RunConfig]], launch: LaunchConfig) -> 
 
 def _seconds(run: RunConfig) -> float:
     """By the fastest seed of the likeliest published runs: of this arm or its kind, on this task or on a usual one."""
-    pace, kinds = _seconds_a_step(), ("vad", REFERENCE) if run.sees_pixels else ("state",)
-    likely = ((task, arm) for task in (run.task, TUNING_TASKS[0]) for arm in (run.arm, *kinds))
+    pace, kind = _seconds_a_step(), "vad" if run.sees_pixels else "state"
+    likely = ((task, arm) for task in (run.task, TUNING_TASKS[0]) for arm in (run.arm, kind))
     return run.env_steps * next(pace[key] for key in likely if key in pace)
 
 
