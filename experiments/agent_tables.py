@@ -12,8 +12,8 @@ from marl_vad.reporting.wording import bracketed, table
 
 FINAL = "final_return"
 STUDIES = {
-    "centred": ("416k steps", "cnn recon-cnn vad-cnn recon vad", "centred"),
-    "swapped": ("the same, in other colours", "cnn vad", "centred"),
+    "centred": ("416k steps", "cnn recon-cnn vad-cnn pixel recon vad", "centred"),
+    "swapped": ("the same, in other colours", "cnn recon vad", "centred"),
     "fixed-camera": ("`partners`, 624k", "recon vad", "suite-1"),
     "tiles": ("`overcooked`", "cnn recon vad", "suite-1"),
     "partners": ("on `tracker`", "pixel recon vad", "partners"),
