@@ -13,7 +13,7 @@ from marl_vad.cli.train import show_failures
 from marl_vad.config.extras import require_video
 from marl_vad.config.settings import merge, validate
 from marl_vad.discovery.config import MODELS, PRESETS, DiscoveryConfig, load_discovery
-from marl_vad.discovery.worlds.catalogue import CATALOGUE
+from marl_vad.discovery.worlds.catalogue import WORLDS
 from marl_vad.launch.job import LaunchConfig
 from marl_vad.storage.folder import RunFolder
 from marl_vad.studies.study import Study
@@ -23,7 +23,7 @@ QUIET = argparse.SUPPRESS
 
 def add_commands(add: Callable[..., argparse.ArgumentParser]) -> None:
     find = add("discover", "find the agents in video, and their actions", _discover)
-    find.add_argument("--world", dest="run.world", metavar="W", default=QUIET, help=", ".join(CATALOGUE))
+    find.add_argument("--world", dest="run.world", metavar="W", default=QUIET, help=", ".join(WORLDS))
     clips = "your own clips: movies, GIFs or folders of images"
     find.add_argument("--video", nargs="+", dest="run.video.files", metavar="PATH", default=QUIET, help=clips)
     models = {"metavar": "{" + ",".join(MODELS) + "}", "help": "[vad]"}
@@ -44,7 +44,7 @@ def add_run_flags(parser: argparse.ArgumentParser) -> None:
 
 def _add_training_flags(parser: argparse.ArgumentParser, seeds: str, out: str) -> None:
     parser.usage = "%(prog)s [options]"
-    parser.epilog = "Flags override --config, which overrides the preset. The encoder's defaults follow the scene."
+    parser.epilog = "Flags override --config, which overrides the preset."
     parser.add_argument("--preset", dest="run.preset", metavar="P", default=QUIET, help=f"{', '.join(PRESETS)} [quick]")
     parser.add_argument("--config", type=Path, metavar="FILE", help="a TOML file of settings, or a run's config.toml")
     parser.add_argument("--seeds", nargs="+", type=int, dest="run.seeds", metavar="N", default=QUIET, help=seeds)

@@ -15,13 +15,15 @@ from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.foreground import Lit, foreground
 from marl_vad.discovery.tracking.camera import camera_moves
 from marl_vad.discovery.tracking.things import Things, find_things
-from marl_vad.discovery.video import SIDE, Video, read_videos
+from marl_vad.discovery.video import MAX_FRAMES, Video, read_videos
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
 TRACKS = "tracks.csv"
 """The last file of a run that is written, so one that has it has all the rest."""
 LARGEST_SIDE = 1024
 """Unless more is asked for, frames are never looked at with a longer side than this."""
+MOST_PIXELS = MAX_FRAMES * 128**2
+"""In all the frames that slots read."""
 BRISK, STEP = 0.9, 1 / 64
 """The stride is the shortest over which this quantile of the things' moves covers this share of the picture."""
 
@@ -49,7 +51,7 @@ class PreparedClip:
         """What was read, and what was chosen for it."""
         facts = {"file": str(self.video.source.path), "frames": len(self.lit), "frames_expected": self.video.expected}
         if self.things is None:
-            return facts | {"side": SIDE, "stride": self.stride}
+            return facts | {"side": self.lit.shape[1], "stride": self.stride}
         return facts | {"side": self.things.side, "stride": self.stride, "things": self.tracks.slot.nunique()}
 
 
@@ -85,6 +87,10 @@ def places(clips: list[PreparedClip]) -> list[Float[np.ndarray, "F K 2"] | None]
 @functools.lru_cache(maxsize=2)
 def _read_clips(config: VideoConfig, as_released: bool) -> list[PreparedClip]:
     videos = read_videos([Path(file) for file in config.files], config.every, as_released=as_released)
+    if config.tracker == "slots" and sum(len(own.frames) for own in videos) * (config.side or 0) ** 2 > MOST_PIXELS:
+        raise UsageError(
+            f"at this --video.side, slots take {MOST_PIXELS // config.side**2:,} frames; raise --video.every"
+        )  # type: ignore[operator]
     return [_prepare(video, config, as_released) for video in videos]
 
 
@@ -92,14 +98,16 @@ def _prepare(video: Video, config: VideoConfig, as_released: bool) -> PreparedCl
     path, longest = video.source.path, len(video.frames) // LENGTH
     if (config.stride or 1) > longest:
         raise UsageError(f"{path} has {len(video.frames)} frames, so --video.stride may be at most {longest}")
-    sample = video.sample(config.side or min(LARGEST_SIDE, max(video.size)))
+    side = config.side if config.tracker == "regions" else None
+    sample = video.sample(side or min(LARGEST_SIDE, max(video.size)))
     if not config.moving_camera and camera_moves(sample):
         raise UsageError(
             f"the camera moves in {path}, so the scenery would be taken for things; "
             "stabilise the clip, or go on anyway with --video.moving-camera"
         )
     if config.tracker == "slots":
-        if (lit := foreground(video.frames, config)).any():
+        frames = np.stack(list(video.at(config.side))) if config.side else video.frames
+        if (lit := foreground(frames, config)).any():
             return PreparedClip(video, lit)
     elif not (things := find_things(video, sample, config, as_released)).tracks.empty:
         lit = foreground(video.frames, config, things.background.sized(video.frames[0]).picture)

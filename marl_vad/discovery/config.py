@@ -1,12 +1,13 @@
 """Every setting of one run on video, and how presets, a file and flags resolve into such runs."""
 
 from pathlib import Path
-from typing import Annotated, Any, ClassVar, Literal, Self
+from typing import Annotated, ClassVar, Literal, Self
 
 from pydantic import Field, model_validator
 
 from marl_vad.config.run import Run, Seed
 from marl_vad.config.settings import (
+    Count,
     Fraction,
     Positive,
     Precision,
@@ -18,7 +19,9 @@ from marl_vad.config.settings import (
     merge,
     validate,
 )
-from marl_vad.discovery.worlds.catalogue import CATALOGUE, LENGTH, Entry, Scenery, WorldName
+from marl_vad.discovery.worlds.catalogue import LENGTH, WALLED, Scenery, Stage, WorldName
+from marl_vad.encoders.attention import Start
+from marl_vad.legacy.formats import mixes_slots
 from marl_vad.legacy.slot_settings import EncoderConfig
 from marl_vad.losses.decoders import DecoderConfig
 from marl_vad.losses.vad import VADConfig
@@ -28,22 +31,22 @@ from marl_vad.studies.study import Study, WandbMode
 
 MODELS = ("vad", "savi")
 PRESETS = ("smoke", "quick", "cpu", "thesis")
-ALL_PATCHES, PATCH_BYTES = 256, 49
-SAVI_FRAME, BROADCAST_SLOT, LIGHT_FRAME = 20 * 2**20, 4 * 2**20, 2**19
-"""Bytes that are kept for the gradient."""
-ANY_VIDEO = Entry(8, 64, 0.25)
+SIDE, LARGEST_FOR_SLOTS = 64, 256
+"""The longer side of the frames that an encoder reads: unless another is asked for, and at most."""
+SAVI_PIXEL, BROADCAST_PIXEL, SLOTS_PIXEL = 5120, 1024, 128
+"""Bytes that are kept for the gradient. The second is for each slot."""
 
 
 class VideoTrainingConfig(Settings):
     """Training on video."""
 
-    updates: Annotated[int, Field(ge=1, le=10**8)] = 1600
+    updates: Annotated[int, Field(ge=1, le=10**8)] = 2400
     """Gradient steps."""
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 4
     """Clips of 16 frames in each."""
     learning_rate: Positive = 1e-2
     """Adam's rate at the start. It falls linearly to 0."""
-    encoder_rate: Weight = 0.01
+    encoder_rate: Weight = 1.0
     """The encoder's rate, as a multiple of that."""
     max_grad_norm: Positive = 1.0
     """The encoder, the context and the loss's own models are each clipped to this on their own."""
@@ -56,6 +59,23 @@ class VideoVADConfig(VADConfig):
     """The forward model reads each slot's context too."""
 
 
+class VideoEncoderConfig(Settings):
+    """The encoder, which is a pixel agent's."""
+
+    kind: Literal["slots", "thesis"] = "slots"
+    """thesis is for a GPU, and --preset thesis brings its sizes."""
+    num_slots: Count = 10
+    """K: more than there are things in a scene."""
+    slot_width: Width = 16
+    """A slot's learned features. Its position and velocity add four numbers."""
+    cnn_width: Width = 16
+    """Channels of the CNN."""
+    resolution: Annotated[int, Field(ge=4, le=4096)] = SIDE
+    """Larger frames are halved until they fit this side. It follows video.side."""
+    start: Start = "even"
+    """How slots begin: each with a learned place and look, or spread evenly and alike."""
+
+
 class VideoConfig(Settings):
     """How your own clips are read."""
 
@@ -63,9 +83,9 @@ class VideoConfig(Settings):
     every: Annotated[int, Field(ge=1, le=10_000)] = 1
     """Read one frame in this many."""
     tracker: Literal["regions", "slots"] = "regions"
-    """regions: follows connected regions, at the scale that they need. slots: the encoder's, at 64 pixels."""
+    """regions: follows connected regions, at the scale that they need. slots: the encoder learns to."""
     side: Annotated[int, Field(ge=16, le=4096)] | None = None
-    """The longer side, in pixels, at which regions are found; chosen from each clip if left out."""
+    """The longer side, in pixels, at which things are found. If left out, 64 for slots, and to suit for regions."""
     stride: Annotated[int, Field(ge=1, le=1000)] | None = None
     """Frames that one latent action of a region spans; chosen from each clip if left out."""
     moving_camera: bool = False
@@ -97,20 +117,29 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
     held_out: Annotated[float, Field(ge=0, le=0.5)] = 0.2
     """The share of each clip, at its end, that eval.csv is measured on and training never sees.
     A world gives it other episodes. At 0, eval.csv is measured on the training footage."""
+    fixed_margin: bool = False
+    """In jump, no wall is low, and the ball clears each by the same margin."""
+    context: Literal["attention", "cost"] = "attention"
+    """What predictions read beside a slot. attention: its past and its surroundings. cost: the move that costs least."""
     context_width: Width = 48
-    """Features that describe each slot's surroundings."""
-    context: Literal["attention", "sum"] = "attention"
-    """How a slot takes in the others. sum: each counts by its size, so that a missing thing is like a tiny one."""
-    goals: bool = False
-    """Also infer which other thing each slot is making for, from all its moves so far. Probes read it."""
-    horizon: Annotated[int, Field(ge=0, lt=LENGTH)] = 0
+    """The width of that network."""
+    context_share: Fraction = 0.3
+    """The share of the context's gradient that goes on into the slots."""
+    horizon: Annotated[int, Field(ge=0, lt=LENGTH)] = 8
     """Also predict, from each slot's context, where it will be in each of this many steps."""
+    horizon_weight: Weight = 0.01
+    """The weight of that, or of the error in the move that costs least."""
     precision: Precision = "float32"
     """Precision of the CNN and the decoder."""
     video: VideoConfig = VideoConfig()
-    encoder: EncoderConfig = EncoderConfig()
+    encoder: VideoEncoderConfig = VideoEncoderConfig()
     decoder: DecoderConfig = DecoderConfig()
     vad: VideoVADConfig = VideoVADConfig()
+
+    @classmethod
+    def open(cls, settings: Table) -> "DiscoveryConfig":
+        is_stored = isinstance(encoder := settings.get("encoder"), dict) and mixes_slots(encoder)
+        return validate(StoredDiscoveryConfig if is_stored else DiscoveryConfig, settings)
 
     @property
     def steps_per_update(self) -> int:
@@ -121,34 +150,25 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
         return self.updates
 
     @property
-    def stored_patches(self) -> int:
-        """How many of each frame's patches the footage keeps. On a world's black ground the lit ones are enough."""
-        is_lit = self.encoder.reads_lit_patches or (
-            self.encoder.cnn == "savi" and self.world and self.scenery == "none"
-        )
-        return self.encoder.num_patches if is_lit else ALL_PATCHES
+    def stage(self) -> Stage:
+        assert self.world is not None
+        return Stage(self.world, self.scenery, self.fixed_margin)
+
+    @property
+    def learns_slots(self) -> bool:
+        return self.world is not None or self.video.tracker == "slots"
+
+    @property
+    def heavy(self) -> bool:
+        """Whether it has full-size convolutions."""
+        return self.encoder.kind == "thesis" or self.decoder.kind == "broadcast"
 
     @property
     def estimated_bytes(self) -> int:
-        """Its footage, twice while that is joined, and a batch's activations."""
-        frame = SAVI_FRAME if self.encoder.cnn == "savi" else LIGHT_FRAME
-        frame += (self.decoder.kind == "broadcast") * self.encoder.num_slots * BROADCAST_SLOT
-        return LENGTH * (2 * self.episodes * self.stored_patches * PATCH_BYTES + self.batch_size * frame)
-
-    @model_validator(mode="before")
-    @classmethod
-    def _encoder_suits_the_scene(cls, data: Any) -> Any:
-        encoder = data.get("encoder", {})
-        if not isinstance(encoder, dict):
-            return data
-        entry = CATALOGUE.get(str(data.get("world")).strip().lower(), ANY_VIDEO)
-        suited: Table = {"num_slots": entry.num_slots, "num_patches": entry.num_patches}
-        kind, attention = (str(encoder.get(name) or "light").strip().lower() for name in ("kind", "attention"))
-        if attention == "light":
-            suited["reach"] = entry.reach
-        if {kind, attention} != {"light"} and isinstance(video := data.get("video"), dict):  # it learns to track
-            data = data | {"video": {"tracker": "slots"} | video}
-        return data | {"encoder": suited | encoder}
+        """A world's footage, twice while that is joined, and a batch's activations."""
+        side = self.video.side if self.video.tracker == "slots" and self.video.side else SIDE
+        pixel = SAVI_PIXEL + self.encoder.num_slots * BROADCAST_PIXEL if self.heavy else SLOTS_PIXEL
+        return LENGTH * side**2 * (2 * 4 * self.episodes * bool(self.world) + self.batch_size * pixel)
 
     @model_validator(mode="after")
     def _can_train(self) -> Self:
@@ -156,18 +176,35 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
             raise ValueError("say what to watch with one of --world and --video")
         if self.scenery != "none" and not self.world:
             raise ValueError("scenery is for --world; your clips have their own")
-        if self.scenery == "walls" and self.world and not CATALOGUE[self.world].has_walls:
+        if self.scenery == "walls" and self.world not in WALLED:
             raise ValueError(f"{self.world} has no walls to draw; try --scenery texture")
-        if self.scenery != "none" and self.encoder.reads_lit_patches:
-            raise ValueError("this encoder needs a black ground; for scenery, add --encoder.kind slots")
-        can_be_placed = self.encoder.tracks and self.encoder.cnn != "cells"
-        if self.video.files and self.video.tracker == "regions" and not can_be_placed:
-            raise ValueError("video.tracker regions needs light slots, on a CNN that doesn't find things for itself")
-        if self.video.tracker == "slots" and (self.video.side or self.video.stride):
-            raise ValueError("video.side and video.stride are for video.tracker regions; use video.every")
-        if self.decoder.tied_colour and self.encoder.slot_width < 3:
-            raise ValueError("decoder.tied_colour needs an encoder.slot_width of at least 3")
+        if self.fixed_margin and self.world != "jump":
+            raise ValueError("fixed_margin is for the world jump")
+        if self.video.tracker == "slots" and self.video.stride:
+            raise ValueError("video.stride is for video.tracker regions; use video.every")
+        if self.video.tracker == "slots" and (side := self.video.side) and (side % 4 or side > LARGEST_FOR_SLOTS):
+            raise ValueError(f"for slots, video.side must be a multiple of 4, up to {LARGEST_FOR_SLOTS}")
+        if type(self) is DiscoveryConfig and self.decoder.kind not in ("fine", "broadcast"):
+            raise ValueError("decoder.kind must be fine or broadcast, which give masks")
         return self
+
+
+class StoredDiscoveryConfig(DiscoveryConfig):
+    """A run of format 1 or 2, whose model is in `legacy`."""
+
+    encoder: EncoderConfig  # type: ignore[assignment]
+    context: Literal["attention", "sum"] = "attention"  # type: ignore[assignment]
+    goals: bool = False
+
+    @property
+    def heavy(self) -> bool:
+        return self.encoder.cnn == "savi" or self.decoder.kind == "broadcast"
+
+    @property
+    def num_patches(self) -> int:
+        """How many of a frame's 256 it reads. On a world's black ground the lit ones are enough."""
+        on_black = self.encoder.cnn == "savi" and self.world and self.scenery == "none"
+        return self.encoder.num_patches if self.encoder.reads_lit_patches or on_black else 256
 
 
 class _Plan(Settings):
@@ -186,20 +223,20 @@ def load_discovery(config: Path | None = None, settings: Table | None = None) ->
     asked = merge(written, located(settings or {}, Path()))
     plan = validate(_Plan, {name: asked.pop(name) for name in _Plan.model_fields if name in asked})
     presets = shipped("discover")
-    encoder = asked.get("encoder")
-    chosen = {name: str(value).strip().lower() for name, value in encoder.items()} if isinstance(encoder, dict) else {}
+    derived = _follows_from(asked, plan.preset)
     runs = []
     for arm in dict.fromkeys(arm.strip().lower() for arm in plan.arms):
         if arm not in MODELS:
             raise UsageError(f"unknown model {arm!r}; choose from {', '.join(MODELS)}")
-        own = merge(
-            presets["all"],
-            presets[arm],
-            presets[plan.preset],
-            presets["slots"] if chosen.get("kind") == "slots" else {},
-            presets["learned"] if chosen.get("grouping") == "learned" else {},
-            asked,
-            {"arm": arm},
-        )
-        runs += [validate(DiscoveryConfig, own | {"seed": seed}) for seed in dict.fromkeys(plan.seeds)]
+        own = merge(presets["all"], presets[arm], presets[plan.preset], derived, asked, {"arm": arm})
+        runs += [DiscoveryConfig.open(own | {"seed": seed}) for seed in dict.fromkeys(plan.seeds)]
     return Study(tuple(runs), plan.preset, plan.wandb)
+
+
+def _follows_from(asked: Table, preset: str) -> Table:
+    """Settings of the encoder imply that it follows the things in the user's clips, at their side."""
+    if not isinstance(video := asked.get("video"), dict):
+        return {}
+    tracker = video.get("tracker", "slots" if "encoder" in asked or preset == "thesis" else "regions")
+    sized = str(tracker).strip().lower() == "slots" and "side" in video
+    return {"video": {"tracker": tracker}} | ({"encoder": {"resolution": video["side"]}} if sized else {})

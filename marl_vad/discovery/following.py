@@ -11,7 +11,6 @@ from marl_vad.discovery.clips import PreparedClip, places
 from marl_vad.discovery.measures.agency import agency
 from marl_vad.discovery.model import Discovered, Perception
 from marl_vad.discovery.pictures import MaskedClip
-from marl_vad.discovery.video import SIDE
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
 BOX = ["x", "y", "width", "height"]
@@ -33,12 +32,12 @@ def follow(model: Discovered, clips: list[PreparedClip]) -> list[tuple[MaskedCli
 
 
 def episode_tracks(perception: Perception, episode: int, length: int) -> pd.DataFrame:
-    """A row per frame and slot that claims a pixel, with its box in pixels from the top left of a 64×64 frame."""
+    """A row per frame and slot that claims a pixel, with its box in pixels from the frame's top left."""
     rows = []
     for frame, mask in enumerate(perception.masks[:length, episode]):
         for slot, box in enumerate(ndimage.find_objects(mask + 1)):
             if box is not None:
-                x, y = (1 + perception.position[frame, episode, slot] * (1, -1)) * SIDE / 2
+                x, y = (1 + perception.position[frame, episode, slot] * (1, -1)) * len(mask) / 2
                 rows.append((frame, slot, x, y, *mask[box].shape[::-1]))
     table = pd.DataFrame(np.reshape(rows, (-1, 6)), columns=["frame", "slot", *BOX])
     return table.astype({"frame": int, "slot": int}).merge(_actions(perception, episode, length))
@@ -46,7 +45,8 @@ def episode_tracks(perception: Perception, episode: int, length: int) -> pd.Data
 
 def _by_encoder(model: Discovered, clip: PreparedClip) -> tuple[pd.DataFrame, Masks]:
     """A clip's tracks, in shares of its width and height, and the masks of its preview."""
-    tables, masks, (height, width) = [], [], clip.video.frames.shape[1:3]
+    tables, masks = [], []
+    width, height = (max(1, round(own * clip.lit.shape[1] / max(clip.video.size))) for own in clip.video.size)
     for frames, perception in _windows(model, clip, None):
         tables.append(_renumbered(episode_tracks(perception, 0, len(frames)), frames))
         if frames[0] < len(clip.video.preview):

@@ -1,23 +1,23 @@
-"""The user's clips as the light encoder needs them: bright things on black. Imports no JAX."""
+"""The user's clips with their background taken out: bright things on black. Imports no JAX."""
 
 import numpy as np
 from jaxtyping import Float, UInt8
 from scipy import ndimage
 
 from marl_vad.discovery.config import VideoConfig
-from marl_vad.discovery.video import SIDE, Picture
+from marl_vad.discovery.video import Picture
 
 SAMPLE, PIECE = 256, 512
 """Frames that the background is judged from, and frames that are worked on at once."""
 RAMP = 0.25
 """A pixel that differs by this much more than the threshold is lit fully."""
 
-Lit = UInt8[np.ndarray, "F 64 64 3"]
+Lit = UInt8[np.ndarray, "F side side 3"]
 
 
 def foreground(frames: UInt8[np.ndarray, "F h w 3"], config: VideoConfig, scenery: Picture | None = None) -> Lit:
     """Things keep their hue, at full brightness. The picture lies in the top left of a square."""
-    lit = np.zeros((len(frames), SIDE, SIDE, 3), np.uint8)
+    lit = np.zeros((len(frames), side := max(frames.shape[1:3]), side, 3), np.uint8)
     picture = lit[:, : frames.shape[1], : frames.shape[2]]
     if config.background == "none":
         picture[:] = frames

@@ -46,7 +46,9 @@ def _of_world(model: Discovered) -> tuple[list[MaskedClip], list[pd.DataFrame]]:
     untrained = Discovered(model.folder.path, trained=False)
     for condition in CONDITIONS:
         held_out = model.view(condition)
-        found = finding_scores(held_out) | {"untrained_ari": mask_score(untrained.view(condition))}
+        before = untrained.view(condition)
+        found = finding_scores(held_out)
+        found |= {"untrained_ari": mask_score(before), "untrained_nearest_ari": mask_score(before.by_nearest_slot())}
         scores[condition] = {name: round(value, 6) for name, value in found.items()}
         frames, perception = (
             np.asarray(drawn(jax.tree.map(lambda x: x[:, :PIECE], held_out.truth))),

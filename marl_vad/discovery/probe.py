@@ -21,7 +21,7 @@ THESIS: dict[tuple[str, str], dict[str, tuple]] = {
 """Muppidi (2025), tables 4.1 to 4.5: each agent's accuracy in percent, in familiar and in novel scenes."""
 WORLDS = tuple(dict.fromkeys(world for world, _ in THESIS))
 PROTOCOLS = {
-    "strict": "Strict protocol: the probe reads the slot whose mask overlaps the agent.",
+    "strict": "Strict protocol: the probe reads the slot whose mask overlaps the agent; untrained, the nearest.",
     "thesis": "The thesis's protocol: a step counts as right if the probe of any slot is right.",
 }
 MEASURES = {
@@ -61,7 +61,9 @@ def _measure(path: Path) -> pd.DataFrame:
     for trained in (True, False):
         model = Discovered(path, trained)
         targets = tuple(target for world, target in THESIS if world == model.config.world)
-        tables += [probe_rows(model.view(c), targets).assign(condition=c, trained=trained) for c in CONDITIONS]
+        for condition in CONDITIONS:
+            held_out = model.view(condition) if trained else model.view(condition).by_nearest_slot()
+            tables.append(probe_rows(held_out, targets).assign(condition=condition, trained=trained))
     return pd.concat(tables)
 
 

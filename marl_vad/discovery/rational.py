@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 from pathlib import Path
 
+import jax
 import numpy as np
 import pandas as pd
 import seaborn as sns
@@ -56,12 +57,13 @@ def rational_table(rows: pd.DataFrame) -> str:
 
 def _paths(path: Path, condition: str, **episodes: int) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
     """The ball's imagined path `T B 2`, every thing's true one `T B E 2`, and their sizes `B E 2`."""
+    from marl_vad.discovery.footage import drawn
     from marl_vad.discovery.model import Discovered
 
     model = Discovered(path)
     held_out = model.view(condition, **episodes)
-    perception, slot = held_out.perception, held_out.matched[SEEN, :, 0]
-    imagined = np.concatenate([perception.position[SEEN, None], model.imagine(perception, SEEN, LENGTH - SEEN - 1)])
+    frames = drawn(jax.tree.map(lambda x: x[: SEEN + 1], held_out.truth))
+    imagined, slot = model.imagine(frames, LENGTH - SEEN - 1), held_out.matched[SEEN, :, 0]
     truth = np.asarray(held_out.truth.position[SEEN:])
     ball = np.where(slot[:, None] >= 0, imagined[:, np.arange(len(slot)), slot], truth[0, :, 0])  # lost: it stays
     return ball, truth, np.asarray(held_out.truth.size[SEEN])

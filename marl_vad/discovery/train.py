@@ -52,6 +52,6 @@ def _described(file: str, frames: int, frames_expected: int, side: int, stride: 
 
 
 def _algorithm(config: DiscoveryConfig) -> Any:
-    from marl_vad.discovery.footage import make_video_trainer
+    from marl_vad.discovery.training import make_video_trainer
 
     return make_video_trainer(config)

@@ -12,10 +12,11 @@ from marl_vad.config.reading.images import open_stills
 from marl_vad.config.reading.opening import files_in, open_file
 from marl_vad.config.reading.source import Source
 from marl_vad.config.settings import UsageError
+from marl_vad.discovery.config import SIDE
 from marl_vad.discovery.order import frames_among, frames_as_released
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
-SIDE, PREVIEW_SIDE, PREVIEW_FRAMES, SAMPLE = 64, 256, 160, 24
+PREVIEW_SIDE, PREVIEW_FRAMES, SAMPLE = 256, 160, 24
 MAX_FRAMES, MAX_PIXELS = 20_000, 4096 * 4096
 """Frames that are kept, over all clips; and pixels in a frame."""
 

@@ -4,7 +4,7 @@ One thing is built in: a slot has a place, and attends relative to it (Biza et a
 """
 
 import functools
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
 import flax.linen as nn
 import jax
@@ -17,7 +17,8 @@ from marl_vad.encoders.interface import Representation, restarted
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, Slots, join, moved
 from marl_vad.rendering.frames import Frames, coordinates, frame_shape
 
-FIRST_ITERATIONS = 3
+Start = Literal["learned", "even"]
+FIRST_ITERATIONS = {"learned": 3, "even": 5}
 """On an episode's first frame. A later frame has one."""
 RECONSTRUCTION = 15.0
 """Its weight, in every loss that has one."""
@@ -46,11 +47,13 @@ class SlotAttention(nn.Module):
     num_slots: int = 10
     width: int = 8
     """A slot's learned features. Its position and velocity add four numbers."""
+    begins: Start = "learned"
 
     def setup(self) -> None:
-        self.first_look = self.param("first_look", nn.initializers.normal(0.5), (self.num_slots, self.width))
-        self.first_place = self.param("first_place", nn.initializers.normal(0.5), (self.num_slots, 2))
-        self.embed = PlaneDense(self.width + 3)
+        drawn, is_even = nn.initializers.normal(0.5), self.begins == "even"
+        self.first_look = self.param("first_look", drawn, (1 if is_even else self.num_slots, self.width))
+        self.first_place = _spiral(self.num_slots) if is_even else self.param("first_place", drawn, (self.num_slots, 2))
+        self.embed = PlaneDense(self.width + 3, blank=3 * is_even)
         self.query, self.update = nn.Dense(self.width + 1), nn.Dense(2 * self.width)
 
     def __call__(
@@ -93,9 +96,9 @@ class SlotAttention(nn.Module):
 
     def start(self, tokens: Tokens) -> Slots:
         """What to bring to a frame that begins an episode."""
-        slots = join(self.first_place, self.first_look)
+        slots = join(self.first_place, jnp.broadcast_to(self.first_look, (self.num_slots, self.width)))
         slots = jnp.broadcast_to(slots, (*tokens.weight.shape[:-1], *slots.shape))
-        for _ in range(FIRST_ITERATIONS - 1):
+        for _ in range(FIRST_ITERATIONS[self.begins] - 1):
             slots = self.step(slots, tokens)
         return slots
 
@@ -114,6 +117,12 @@ class SlotAttention(nn.Module):
         return nn.softmax(jnp.concatenate([*near, query / self.width**0.5], -1) @ tokens.keys, -2)
 
 
+def _spiral(count: int) -> Float[Array, "K 2"]:
+    """Places that fill a disc evenly, each a golden angle on from the last."""
+    number = jnp.arange(count)[:, None]
+    return 0.95 * jnp.sqrt((number + 0.5) / count) * jnp.cos(2.39996 * number - jnp.array([0, jnp.pi / 2]))
+
+
 class LearnedSlots(SmallCNN):
     """A small CNN, then slot attention whose queries, keys and update are learned."""
 
@@ -121,6 +130,9 @@ class LearnedSlots(SmallCNN):
     """K."""
     slot_width: Width = 8
     """A slot's learned features. Its position and velocity add four numbers."""
+    start: Start = "learned"
+    """How slots begin an episode. learned: each has its own place and look. even: they are spread evenly and alike, so
+    that none is kept for one kind of thing, and until they learn, all cells count the same."""
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
@@ -129,7 +141,7 @@ class LearnedSlots(SmallCNN):
 
     def setup(self) -> None:
         self.cnn = self.convolutions()
-        self.attention = SlotAttention(self.num_slots, self.slot_width)
+        self.attention = SlotAttention(self.num_slots, self.slot_width, self.start)
 
     def initial(self, frames: Frames) -> Representation:
         return Representation(slots=self.attention.start(self._tokens(frames)))

@@ -1,17 +1,16 @@
 """A small, ordinary CNN. Its strides equal its windows, so each convolution is one matrix product."""
 
-from typing import Any
+from typing import Annotated, Any
 
 import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Float
+from pydantic import Field
 
 from marl_vad.config.settings import Precision, Table, Width, merge
 from marl_vad.encoders.interface import Encoder, Representation
 from marl_vad.rendering.frames import PATCH, Frames, shrunk
 
-MOST_CELLS = 8
-"""On a side of the feature map."""
 Planes = Float[Array, "C *batch h w"]
 """A feature map with its channels first."""
 RELU_GAIN, PIXEL_GAIN = 2**0.5, 2.0
@@ -35,7 +34,7 @@ class Convolutions(nn.Module):
         patches = planes.reshape(-1, 3 * PATCH**2, cells[0] * cells[1]).swapaxes(0, 1)
         hidden = PlaneDense(self.width, self.precision, PIXEL_GAIN * RELU_GAIN, centred=True)(patches)
         hidden = nn.relu(hidden).reshape(self.width, -1, *cells)
-        while max(hidden.shape[2:]) > MOST_CELLS:
+        while max(hidden.shape[2:]) * PATCH > self.resolution:
             hidden = jnp.pad(hidden, [(0, 0), (0, 0), *((0, side % 2) for side in hidden.shape[2:])])
             *_, height, width = hidden.shape
             windows = hidden.reshape(self.width, -1, height // 2, 2, width // 2, 2).transpose(0, 3, 5, 1, 2, 4)
@@ -51,10 +50,13 @@ class PlaneDense(nn.Module):
     gain: float = 1.0
     centred: bool = False
     """Take away the mean over the last axis, before the bias."""
+    blank: int = 0
+    """So many of the last outputs start at 0."""
 
     @nn.compact
     def __call__(self, inputs: Float[Array, " C *axes"]) -> Float[Array, " outputs *axes"]:
-        kernel = self.gain * self.param("kernel", nn.initializers.lecun_normal(), (len(inputs), self.outputs))
+        shape, kept = (len(inputs), self.outputs), jnp.arange(self.outputs) < self.outputs - self.blank
+        kernel = self.gain * self.param("kernel", lambda key: nn.initializers.lecun_normal()(key, shape) * kept)
         product = kernel.T.astype(self.precision) @ inputs.reshape(len(inputs), -1).astype(self.precision)
         hidden = product.astype(jnp.float32).reshape(-1, *inputs.shape[1:])
         hidden = hidden - hidden.mean(-1, keepdims=True) if self.centred else hidden
@@ -79,8 +81,8 @@ class SmallCNN(Encoder):
 
     cnn_width: Width = 16
     """Channels of the CNN."""
-    resolution: Width = 32
-    """Larger frames are halved, by means of 2x2 pixels, until they fit this side."""
+    resolution: Annotated[int, Field(ge=PATCH, le=4096)] = 32
+    """Larger frames are halved until they fit this side. The feature map has a cell for each 4x4 pixels of those."""
     precision: Precision = "float32"
 
     settings_table, form, convolves = "encoder", "grid", False

@@ -11,7 +11,7 @@ from typing import Any, ClassVar
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, ArrayLike, Bool, Float
 
 from marl_vad.config.settings import Precision
 from marl_vad.encoders.tokens import Tokens
@@ -26,6 +26,8 @@ LOG_GAIN_RATE = 4.0
 """Lets a learned gain grow tenfold within a hundred steps."""
 
 Slots = Float[Array, "*batch K D"]
+Places = Float[ArrayLike, "T B K 2"]
+"""Where a tracker has put each slot; NaN for one that is idle."""
 Attention = Float[Array, "*batch K N"]
 Features = Float[Array, "*batch K C"]
 
@@ -44,6 +46,13 @@ def moved(before: Slots, after: Slots) -> Slots:
 def in_use(slots: Slots) -> Bool[Array, "*batch K"]:
     """Which slots aren't idle."""
     return slots[..., 0] < IDLE / 2
+
+
+def placed(places: Places, previous: Slots | None) -> Float[Array, "T B K 4"]:
+    """Slots with no features. One is at rest in the first frame that it is in use."""
+    slots = join(jnp.nan_to_num(places, nan=IDLE), jnp.zeros((*jnp.shape(places)[:-1], 0)))
+    before = jnp.concatenate([slots[:1] if previous is None else previous[None, ..., : VELOCITY.stop], slots[:-1]])
+    return moved(before, slots).at[..., VELOCITY].multiply((in_use(before) & in_use(slots))[..., None])
 
 
 def _centres(slots: Slots) -> Float[Array, "*batch K D-2"]:

@@ -61,8 +61,13 @@ def had_two_sides(stored: Table) -> bool:
     return stored.get("env", "").removeprefix("simple_").startswith(sided)
 
 
+def mixes_slots(encoder: Table) -> bool:
+    """Whether this table [encoder] of a run on video is of format 1 or 2."""
+    return {"cnn", "attention", "update"} <= encoder.keys()
+
+
 def encoder_kind(encoder: Table) -> str:
-    """The encoder that has the parameters of a table [encoder] of format 1 or 2, or of a run on video."""
+    """The encoder that has the parameters of a table [encoder] of format 1 or 2."""
     if (kind := encoder.get("kind", "slots")) != "slots":
         return "nature" if kind == "cnn" else kind
     cnn, attention = encoder.get("cnn"), encoder.get("attention", "light")
@@ -74,10 +79,15 @@ def encoder_kind(encoder: Table) -> str:
 def _video(old: Table, version: int) -> Table:
     if version == 1:  # it held nothing out, and its encoder tracked
         old = merge(old, {"held_out": 0.0, "video": {"tracker": "slots", "moving_camera": True}})
-    return old | {
-        "encoder": _without(old["encoder"], "options feature_width"),
-        "vad": _without(old["vad"], "self_weight") | {"present_share": 0.0},
-    }
+    return (
+        {"horizon": 0}
+        | old
+        | {
+            "fixed_margin": old.get("world") == "jump",
+            "encoder": _without(old["encoder"], "options feature_width"),
+            "vad": _without(old["vad"], "self_weight") | {"present_share": 0.0},
+        }
+    )
 
 
 def _game(old: Table, version: int) -> Table:

@@ -6,7 +6,7 @@ from typing import Annotated, Any, Literal
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
-from jaxtyping import Array, Bool, Float
+from jaxtyping import Array, Bool, Float, Int
 from pydantic import Field
 
 from marl_vad.config.run import RunConfig
@@ -16,18 +16,13 @@ from marl_vad.encoders.layers import ABSENT
 from marl_vad.encoders.patch_layers import blur
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, Slots
 from marl_vad.losses.interface import Clip, LossOutput, masked_mean
-from marl_vad.rendering.frames import Frames, as_images, as_patches, coordinates, shrunk
+from marl_vad.losses.paint import FinePaintDecoder, PaintDecoder
+from marl_vad.rendering.frames import Frames, as_images, as_patches, coordinates, frame_shape
 
 COLOUR_SPREAD, DRAWN_SPREAD, BACKGROUND_SPREAD = 0.2, 0.07, 0.05
 """Standard deviations in colour: within a blob, of a cell that shows a thing, and the least of the background."""
 NARROWEST_BLOB, BLOB_RANGE = 0.04, 0.2
 """A blob's standard deviation is the first, plus up to the second."""
-PAINT_NARROWNESS = 20.0
-"""The unit of a painted blob's learned narrowness, at which it starts about an eighth of the frame across."""
-PAINTED_SIDE = 32
-"""The painted picture has a cell for each 4×4 pixels of a frame that is shrunk to this."""
-BLANK = 1e-4
-"""Added to that picture's variance, as some games show blank frames."""
 OWN_CELLS_WIDTH = 8
 GRID = 8
 """The side of the broadcast grid."""
@@ -38,9 +33,10 @@ class DecoderConfig(Settings):
 
     settings_table = "decoder"
 
-    kind: Literal["paint", "blobs", "cells", "broadcast"] = "blobs"
-    """paint: each slot paints a blob on a coarse picture. blobs: a Gaussian per slot explains the lit patches. cells:
-    it explains the patches that the cells term finds to hold a thing. broadcast: the thesis's decoder."""
+    kind: Literal["paint", "fine", "blobs", "cells", "broadcast"] = "blobs"
+    """paint: each slot paints a blob on a coarse picture. fine: on a finer one, where blobs pay for overlapping.
+    blobs: a Gaussian per slot explains the lit patches. cells: it explains the patches that the cells term finds to
+    hold a thing. broadcast: the thesis's decoder."""
     cells_weight: Weight = 30.0
     """Weight of the cells term beside the blobs'."""
     presence_cost: Weight = 2.0
@@ -50,7 +46,7 @@ class DecoderConfig(Settings):
     num_patches: Annotated[int, Field(ge=1, le=4096)] = 40
     """How many of the brightest patches the blobs explain when given whole frames."""
     still_scenery: bool = False
-    """paint and cells count what every frame shows, such as walls, as background."""
+    """paint, fine and cells count what every frame shows, such as walls, as background."""
     tied_colour: bool = False
     """A blob's colour is its slot's first three features, by which the policy starts to tell slots apart."""
 
@@ -69,30 +65,6 @@ class Decodes:
             raise UsageError("only an agent that observes pixels can add a loss with a decoder")
         if self.decoder_config.kind == "blobs" and not run.render.on_black:
             raise UsageError('the blobs decoder needs a black background; use decoder.kind = "cells"')
-
-
-class PaintDecoder(nn.Module):
-    """Each slot adds a blob of a learned colour and size at its position. The error is the squared one, on a coarse
-    picture, as a share of that picture's variance. A frame's mean colour is left out, so any background will do.
-    """
-
-    config: DecoderConfig
-    precision: Precision = "float32"
-
-    @nn.compact
-    def __call__(
-        self, slots: Slots, frames: Frames, present: Bool[Array, "*batch K"] | None = None
-    ) -> Float[Array, "*batch"]:
-        coarse = shrunk(frames, PAINTED_SIDE).mean(-3)
-        truth, places = coarse.reshape(*coarse.shape[:-2], -1), coordinates(*coarse.shape[-2:]).reshape(-1, 2).T
-        colour, narrowness = jnp.split(nn.Dense(4)(slots[..., FEATURES]), [3], -1)
-        x, y = (places[axis] - slots[..., axis, None] for axis in range(2))
-        blobs = jnp.exp(-PAINT_NARROWNESS * nn.softplus(narrowness + 1) * (x**2 + y**2))
-        drawn = (colour if present is None else colour * present[..., None]).mT @ blobs / 4
-        truth, drawn = (z - z.mean(-1, keepdims=True) for z in (truth, drawn))
-        if self.config.still_scenery:
-            truth, drawn = (z - z.mean(tuple(range(z.ndim - 2)), keepdims=True) for z in (truth, drawn))
-        return ((drawn - truth) ** 2).mean((-2, -1)) / ((truth**2).mean() + BLANK)
 
 
 class BlobDecoder(nn.Module):
@@ -217,6 +189,10 @@ class BroadcastDecoder(nn.Module):
         colours, masks = self.draw(slots, images.shape[-3:-1], present)
         return (((masks * colours).sum(-4) - images) ** 2).mean((-3, -2, -1))
 
+    def labels(self, slots: Slots, frames: Frames) -> Int[Array, "*batch H W"]:
+        """The slot whose mask has most of each pixel."""
+        return self.draw(slots, frame_shape(frames))[1][..., 0].argmax(-3)
+
     @nn.compact
     def draw(
         self, slots: Slots, shape: tuple[int, ...], present: Bool[Array, "*batch K"] | None = None
@@ -256,13 +232,9 @@ Decoder = PaintDecoder | BlobDecoder | CellDecoder | BroadcastDecoder
 
 
 def make_decoder(config: DecoderConfig, precision: Precision) -> Decoder:
-    kinds: dict[str, type[Decoder]] = {
-        "paint": PaintDecoder,
-        "blobs": BlobDecoder,
-        "cells": CellDecoder,
-        "broadcast": BroadcastDecoder,
-    }
-    return kinds[config.kind](config, precision)
+    if config.kind in ("paint", "fine"):
+        return (PaintDecoder if config.kind == "paint" else FinePaintDecoder)(config.still_scenery)
+    return {"blobs": BlobDecoder, "cells": CellDecoder, "broadcast": BroadcastDecoder}[config.kind](config, precision)
 
 
 def reconstruction(

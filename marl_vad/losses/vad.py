@@ -180,6 +180,14 @@ class VAD(Decodes, AuxiliaryLoss):
         return distrax.MultivariateNormalDiag(mean, 0.01 + 2 * jax.nn.sigmoid(spread))
 
 
+class ContextVAD(VAD):
+    """L_VAD whose forward model reads each slot's context too."""
+
+    def move(self, slots: Slots, actions: Array, context: Array | None, present: Array | None) -> Slots:
+        assert context is not None
+        return self.forward_model(slots, jnp.concatenate([actions, context], -1), present)
+
+
 def _damped(clip: Clip, share: float) -> Clip:
     """The clip with only this share of a gradient going on into the slots, by any way."""
     slots, guesses = optax.scale_gradient((clip.slots, clip.guesses), share)

@@ -28,7 +28,10 @@ def pretrained_encoder(config: Run) -> Pretrained | None:
         if not (encoders := [learner["params"]["encoder"] for learner in own if "encoder" in learner["params"]]):
             raise UsageError(f"init_from needs the run of a marl_vad.Trainer; {start} isn't one")
         return Pretrained(encoders[0], checkpoints.latest or 0)
-    params = checkpoints.load()["params"]["encoder"]
+    if (params := checkpoints.load()["params"].get("encoder")) is None:
+        raise UsageError(
+            f"{start} has no encoder, as a tracker followed its things; train it with --video.tracker slots"
+        )
     if theirs["encoder"].get("grouping") == "learned":  # an agent's is fixed
         del params["attention"]
     return Pretrained(params, checkpoints.latest or 0)

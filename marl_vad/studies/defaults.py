@@ -12,7 +12,7 @@ from marl_vad.config.run import RunConfig, agent_config, encoder_name, parts_of,
 from marl_vad.config.settings import Table, known_to, merge, validate
 from marl_vad.config.sources import blaming
 from marl_vad.encoders.interface import Encoder
-from marl_vad.legacy.formats import encoder_kind, is_stored_run, upgrade_settings
+from marl_vad.legacy.formats import encoder_kind, is_stored_run, mixes_slots, upgrade_settings
 from marl_vad.losses.interface import AuxiliaryLoss
 from marl_vad.studies.shipped import shipped
 from marl_vad.tasks.interface import make_task
@@ -47,10 +47,10 @@ def with_defaults(asked: Table, tuned: bool = True) -> Table:
 
 
 def _pretrained(asked: Table) -> Table:
-    """An agent that starts from an encoder has that kind of encoder; and if it was an agent's, its sizes."""
+    """An agent that starts from an encoder has that kind of encoder; and its sizes, but for an old one of video."""
     if not isinstance(start := asked.get("init_from"), str) or not (file := Path(start, "config.toml")).is_file():
         return {}
-    if "video" in (stored := read_toml(file)) or not is_stored_run(stored):
+    if not is_stored_run(stored := read_toml(file)) or ("video" in stored and mixes_slots(stored.get("encoder", {}))):
         return {"encoder": {"kind": encoder_kind(stored.get("encoder", {}))}}
     return {"encoder": upgrade_settings(stored).get("encoder", {})}
 

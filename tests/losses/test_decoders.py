@@ -6,8 +6,9 @@ from scipy.signal import correlate
 
 from marl_vad import DecoderConfig
 from marl_vad.encoders.cells import Cells
-from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, PaintDecoder, cells_error, convolve_enlarged
+from marl_vad.losses.decoders import BlobDecoder, BroadcastDecoder, cells_error, convolve_enlarged
 from marl_vad.losses.latent_actions import gumbel_softmax
+from marl_vad.losses.paint import FinePaintDecoder, PaintDecoder
 
 KEY = jax.random.key(0)
 
@@ -72,6 +73,6 @@ def test_paint_scores_the_share_of_a_picture_that_its_blobs_leave_unexplained_on
     frame = ground + np.kron(blob, np.ones((8, 8)))[..., None] * [0.25, 0, 0]
     slots = np.array([[[0.3, -0.5, 0, 0, strength]] for strength in (1.0, 0.5, 0.0)])
     params = {"params": {"Dense_0": {"kernel": np.eye(1, 4), "bias": np.zeros(4)}}}
-    errors = PaintDecoder(DecoderConfig(kind="paint")).apply(params, slots, np.stack([frame] * 3))
+    errors = PaintDecoder().apply(params, slots, np.stack([frame] * 3))
     variance = (0.25 * blob).var() / 3
     np.testing.assert_allclose(errors, np.array([0, 0.25, 1]) * variance / (variance + 1e-4), atol=1e-4)

@@ -7,7 +7,7 @@ from sklearn.linear_model import LogisticRegression
 from sklearn.metrics import homogeneity_score
 
 from marl_vad import VAD, Clip, VADConfig, slot_elbo
-from marl_vad.discovery.training import ContextVAD
+from marl_vad.losses.vad import ContextVAD
 
 KEY = jax.random.key(0)
 SLOTS = jax.random.normal(KEY, (6, 2, 3, 5))

@@ -1,7 +1,7 @@
 """Slots' masks against true ones. A negative label is the background."""
 
 import numpy as np
-from jaxtyping import Bool, Int
+from jaxtyping import Bool, Float, Int
 from scipy.optimize import linear_sum_assignment
 
 
@@ -17,6 +17,17 @@ def foreground_ari(
     inside = (truth >= 0) & real[..., None, None]
     scores = [adjusted_rand_score(truth[:, b][own], masks[:, b][own]) for b, own in enumerate(inside.swapaxes(0, 1))]
     return float(np.mean(scores))
+
+
+def nearest_slots(
+    truth: Int[np.ndarray, "T B H W"], position: Float[np.ndarray, "T B K 2"]
+) -> Int[np.ndarray, "T B H W"]:
+    """Masks in which each pixel of the true foreground has the slot that is nearest to it."""
+    *frame, row, column = inside = np.nonzero(truth >= 0)
+    pixels = np.stack([2 * column + 1, -2 * row - 1], -1) / truth.shape[-1] + (-1, 1)
+    masks = np.full(truth.shape, -1, np.int16)
+    masks[inside] = ((position[*frame] - pixels[:, None].astype(np.float32)) ** 2).sum(-1).argmin(-1)
+    return masks
 
 
 def match_slots(

@@ -8,12 +8,12 @@ from jaxtyping import Int, UInt8
 from scipy.spatial import KDTree
 
 from marl_vad.config.settings import UsageError
-from marl_vad.discovery.config import VideoConfig
+from marl_vad.discovery.config import SIDE, VideoConfig
 from marl_vad.discovery.tracking.background import Background, without_things
 from marl_vad.discovery.tracking.linking import link
 from marl_vad.discovery.tracking.regions import find_regions
 from marl_vad.discovery.tracking.tracks import Track
-from marl_vad.discovery.video import SIDE, Video
+from marl_vad.discovery.video import Video
 
 THING_PIXELS = 12
 """The scale is the smallest power of two at which the smaller things are this many pixels across."""

@@ -8,7 +8,7 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 
-from marl_vad.discovery.worlds.catalogue import LENGTH, Scenery, WorldName
+from marl_vad.discovery.worlds.catalogue import LENGTH, Stage
 from marl_vad.discovery.worlds.recording import TEXTURE, Recording
 from marl_vad.rendering.backgrounds import Backdrop
 
@@ -21,14 +21,15 @@ def first_held_out(seed: int) -> int:
     return 2**20 + (seed % 2**16 + 1) * 2**13
 
 
-def episodes(world: WorldName, condition: str, first: int, scenery: Scenery = "none") -> Recording:
+def episodes(stage: Stage, condition: str, first: int) -> Recording:
     """`T PIECE` frames: the episodes from number `first` on."""
-    return _player(world, condition, scenery)(first)
+    return _player(stage, condition)(first)
 
 
 @functools.cache
-def _player(world: WorldName, condition: str, scenery: Scenery) -> Callable[[int], Recording]:
-    play = importlib.import_module(f"{__package__}.{world}").play
+def _player(stage: Stage, condition: str) -> Callable[[int], Recording]:
+    play, scenery = importlib.import_module(f"{__package__}.{stage.world}").play, stage.scenery
+    play = functools.partial(play, fixed_margin=True) if stage.fixed_margin else play
 
     def numbered(number: jax.Array) -> Recording:
         recording = play(jax.random.fold_in(jax.random.key(0), number), condition == "novel")

@@ -8,22 +8,24 @@ from marl_vad.discovery.worlds.catalogue import LENGTH
 from marl_vad.discovery.worlds.recording import Recording, record
 from marl_vad.rendering.scene import BLUE, GREEN, RED
 
-GROUND, RADIUS, CLEARANCE = -0.6, 0.09, 0.2
+GROUND, RADIUS = -0.6, 0.09
 WAIT, FLIGHT = 1, 12
 """Steps before the ball sets off, and steps on its way."""
-HEIGHTS = (0.15, 0.65)
-"""The range of the wall's height. The ball clears it by a fixed margin, so its arc is no higher than it must be."""
+HEIGHTS, CLEARANCE = (0.04, 0.65), 0.3
+"""The range of the wall's height, from about one pixel; and the share of it by which the ball clears it."""
+TALL, MARGIN = 0.15, 0.2
+"""With a fixed margin: the lowest wall, and that margin."""
 
 
-def play(key: PRNGKeyArray, novel: bool) -> Recording:
+def play(key: PRNGKeyArray, novel: bool, fixed_margin: bool = False) -> Recording:
     """Actions are 0 level, 1 down and 2 up. Goals are 0 left and 1 right."""
     side_key, place_key = jax.random.split(key)
     rightward = jax.random.bernoulli(side_key)
-    lowest, highest = jnp.array([-0.85, 0.5, HEIGHTS[0]]), jnp.array([-0.5, 0.85, HEIGHTS[1]])
+    lowest, highest = jnp.array([-0.85, 0.5, TALL if fixed_margin else HEIGHTS[0]]), jnp.array([-0.5, 0.85, HEIGHTS[1]])
     start, goal, wall = jax.random.uniform(place_key, (3,), minval=lowest, maxval=highest)
     end, wall = goal - 2 * RADIUS, wall * (not novel)
     way = jnp.clip((jnp.arange(LENGTH + 1) - WAIT) / FLIGHT, 0, 1)
-    height = (wall + CLEARANCE) * (not novel) * 4 * way * (1 - way)
+    height = (wall + (MARGIN if fixed_margin else CLEARANCE * wall)) * (not novel) * 4 * way * (1 - way)
     ball = jnp.stack([start + (end - start) * way, GROUND + RADIUS + height], -1)[:-1]
     still = jnp.array([[goal, GROUND + RADIUS], [(start + end) / 2, GROUND + wall / 2]])
     position = jnp.concatenate([ball[:, None], jnp.broadcast_to(still, (LENGTH, 2, 2))], 1)

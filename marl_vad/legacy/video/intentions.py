@@ -4,9 +4,9 @@ import flax.linen as nn
 import jax.numpy as jnp
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.discovery.networks.context import Shapes
 from marl_vad.encoders.layers import ABSENT, CHANGE_GAIN, MLP
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, Slots
+from marl_vad.legacy.video.context import Shapes
 
 DOUBT = 0.1
 """The share of the prior that is spread evenly, so that a goal of a new kind can still be inferred."""

@@ -4,7 +4,7 @@ import numpy as np
 import optax
 import pytest
 
-from marl_vad.discovery.networks.intentions import Intentions
+from marl_vad.legacy.video.intentions import Intentions
 
 KEY, MODEL = jax.random.key(0), Intentions(16)
 SHAPES, PRESENT = jnp.zeros((6, 32, 3, 5)), jnp.ones((6, 32, 3), bool)

@@ -3,9 +3,9 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad.discovery.networks.grouping import grouping_error
 from marl_vad.encoders.slot_attention import LightAttention, join
 from marl_vad.encoders.tokens import Tokens
+from marl_vad.legacy.video.grouping import grouping_error
 
 # Two things of two tokens each, a red and a green one, and a token of no weight far away.
 POSITION = jnp.array([[-0.6, -0.4, 0.4, 0.6, 5.0], [0.0] * 5])

@@ -3,8 +3,8 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad.discovery.networks.context import SlotContext, shapes
 from marl_vad.encoders.tokens import Tokens
+from marl_vad.legacy.video.context import SlotContext, shapes
 
 
 def shape_of(points):

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from marl_vad import Clip
-from marl_vad.discovery.networks.foresight import Foresight
+from marl_vad.losses.foresight import Foresight
 
 
 def test_each_step_of_the_horizon_costs_the_log_of_its_miss():

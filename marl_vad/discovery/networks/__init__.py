@@ -1,1 +1,0 @@
-"""The networks and loss terms that only models of video have."""
