@@ -18,9 +18,9 @@ from footage_tables import FOOTAGE, KEPT_OUT
 
 from marl_vad.discovery.clips import TRACKS
 from marl_vad.discovery.config import load_discovery
-from marl_vad.discovery.footage import make_video_trainer
 from marl_vad.discovery.measures.identity import IdentityCounts, followers, identity_counts
 from marl_vad.discovery.outputs import write_outputs
+from marl_vad.discovery.training import make_video_trainer
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 

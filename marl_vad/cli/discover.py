@@ -81,7 +81,7 @@ def _discover(arguments: argparse.Namespace) -> int:
 
 def _rational(arguments: argparse.Namespace) -> int:
     require_video("rational")
-    usual = {} if arguments.config else {"arms": list(MODELS), "seeds": [0, 1, 2]}
+    usual = {} if arguments.config else {"arms": list(MODELS), "seeds": [0, 1, 2], "context": "cost"}
     study, out, status = _train(arguments, merge(usual, given(arguments, "run"), {"world": "jump"}))
     if not status:
         measure("rational", [RunFolder.of(out, config).path for config in study.runs], out / "report")

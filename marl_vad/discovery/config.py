@@ -120,7 +120,7 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
     fixed_margin: bool = False
     """In jump, no wall is low, and the ball clears each by the same margin."""
     context: Literal["attention", "cost"] = "attention"
-    """What predictions read beside a slot. attention: its past and its surroundings. cost: the move that costs least."""
+    """What predictions read beside a slot. attention: its past and surroundings. cost: the move that costs least."""
     context_width: Width = 48
     """The width of that network."""
     context_share: Fraction = 0.3
@@ -184,6 +184,8 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
             raise ValueError("video.stride is for video.tracker regions; use video.every")
         if self.video.tracker == "slots" and (side := self.video.side) and (side % 4 or side > LARGEST_FOR_SLOTS):
             raise ValueError(f"for slots, video.side must be a multiple of 4, up to {LARGEST_FOR_SLOTS}")
+        if self.context == "cost" and (self.vad.latent, self.vad.num_actions) != ("gaussian", 2):
+            raise ValueError("with the context cost, a latent action is a move: vad.latent gaussian, of 2 dimensions")
         if type(self) is DiscoveryConfig and self.decoder.kind not in ("fine", "broadcast"):
             raise ValueError("decoder.kind must be fine or broadcast, which give masks")
         return self
@@ -224,6 +226,8 @@ def load_discovery(config: Path | None = None, settings: Table | None = None) ->
     plan = validate(_Plan, {name: asked.pop(name) for name in _Plan.model_fields if name in asked})
     presets = shipped("discover")
     derived = _follows_from(asked, plan.preset)
+    if str(asked.get("context")).strip().lower() == "cost":
+        derived = merge(derived, presets["cost"])
     runs = []
     for arm in dict.fromkeys(arm.strip().lower() for arm in plan.arms):
         if arm not in MODELS:

@@ -1,13 +1,15 @@
 """A goal-directed context: the move that costs a slot least, as the Bayesian observer assumes of an agent."""
 
+import distrax
 import flax.linen as nn
 import jax.numpy as jnp
 from jax.lax import stop_gradient
 from jaxtyping import Array, Float
 
 from marl_vad.encoders.layers import MLP
-from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, Slots
+from marl_vad.encoders.slot_attention import FEATURES, POSITION, VELOCITY, VELOCITY_SCALE, Slots, moved
 from marl_vad.losses.interface import Clip, Scalar, masked_mean
+from marl_vad.losses.vad import VAD, LatentAction
 
 
 class LeastCost(nn.Module):
@@ -38,6 +40,17 @@ class LeastCost(nn.Module):
         hidden = nn.relu(pairs + own[..., None, :] + nn.Dense(self.width)(3 * offsets))
         contact = (4 * others * (1 - is_goal) * nn.Dense(2, kernel_init=nn.initializers.zeros)(hidden)).sum(-2)
         return pull * toward + contact - toward * (contact * toward).sum(-1, keepdims=True)
+
+
+class GoalDirectedVAD(VAD):
+    """L_VAD whose latent action is a move, and whose prior expects the one that costs least."""
+
+    def prior(self, slots: Slots, context: Float[Array, "*batch K 2"] | None = None) -> LatentAction:
+        return distrax.MultivariateNormalDiag(context, super().prior(slots, context).stddev())
+
+    def move(self, slots: Slots, actions: Array, context: Array | None, present: Array | None) -> Slots:
+        after = super().move(slots, actions, context, present)
+        return moved(slots, after.at[..., POSITION].set(slots[..., POSITION] + actions / VELOCITY_SCALE))
 
 
 def move_error(clip: Clip) -> Scalar:

@@ -12,7 +12,7 @@ from jaxtyping import Array, Bool, Float, Int, PRNGKeyArray
 
 from marl_vad.discovery.config import DiscoveryConfig, StoredDiscoveryConfig
 from marl_vad.discovery.context import Context
-from marl_vad.discovery.least_cost import LeastCost, move_error
+from marl_vad.discovery.least_cost import GoalDirectedVAD, LeastCost, move_error
 from marl_vad.encoders.attention import LearnedSlots
 from marl_vad.encoders.interface import Encoder, Representation
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, Places, Slots, in_use, moved, placed
@@ -129,7 +129,8 @@ class VideoModel(nn.Module):
 
 
 def make_video_model(config: DiscoveryConfig) -> VideoModel | MomentsModel:
-    vad = (ContextVAD if config.vad.forward_context else VAD)(config.vad, config.decoder, config.precision)
+    usual = ContextVAD if config.vad.forward_context else VAD
+    vad = (GoalDirectedVAD if config.context == "cost" else usual)(config.vad, config.decoder, config.precision)
     foresight = Foresight(config.horizon) if config.horizon else None
     if isinstance(config, StoredDiscoveryConfig):
         savi = NextFrame(config.vad.recon_weight, config.decoder, config.precision, config.vad)

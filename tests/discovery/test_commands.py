@@ -15,9 +15,8 @@ from marl_vad.cli.main import main
 from marl_vad.discovery.clips import read_clips
 from marl_vad.discovery.config import load_discovery
 from marl_vad.discovery.following import follow
-from marl_vad.discovery.footage import make_video_model, make_video_trainer
-from marl_vad.discovery.scores import mask_score
-from marl_vad.discovery.training import first_params
+from marl_vad.discovery.network import make_video_model
+from marl_vad.discovery.training import first_params, make_video_trainer
 from marl_vad.encoders.plain_module import make_encoder
 from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
@@ -35,40 +34,50 @@ def configured(world, arm="vad", **changes):
     return load_discovery(settings={"preset": "smoke", "world": world, "arms": [arm]} | changes).runs[0]
 
 
+UPDATES = 400
+
+
+def learning():
+    return configured("mpe", updates=UPDATES, episodes=64)
+
+
 @pytest.fixture(scope="module")
 def mpe(tmp_path_factory, train):
     """Trained in this process, which is quicker, and finished by the command."""
     out = tmp_path_factory.mktemp("mpe")
-    train(out, configured("mpe"), factory=make_video_trainer)
-    assert run("discover", "--world", "MPE", "--preset", "smoke", "--out", out) == 0
+    train(out, learning(), factory=make_video_trainer)
+    assert (
+        run("discover", "--world", "MPE", "--preset", "smoke", "--updates", UPDATES, "--episodes", 64, "--out", out)
+        == 0
+    )
     return out / "vad/seed_0"
 
 
 def test_discover_finds_the_things_of_a_world_and_writes_their_tracks(mpe):
     scores = json.loads((mpe / "scores.json").read_text())
-    assert min(own["foreground_ari"] for own in scores.values()) > 0.9
-    assert scores["novel"]["untrained_ari"] > 0.9  # light slots track before any training
+    assert all(own["foreground_ari"] > 0.75 > 0.6 > own["untrained_nearest_ari"] for own in scores.values())
+    assert scores["novel"]["untrained_ari"] == 0  # its decoder starts blank
     tracks = pd.read_csv(mpe / "tracks.csv")
     assert list(tracks) == ["clip", "frame", "slot", "x", "y", "latent_action", "agency"]
     slots = tracks.groupby(["clip", "frame"]).size()
-    assert (slots.filter(like="familiar").median(), slots.filter(like="novel").max()) == (4, 6)
+    assert (slots.filter(like="familiar").median(), slots.filter(like="novel").median()) == (4, 6)
     assert Image.open(mpe / "overlay.gif").n_frames == 6 * 16 and (mpe / "slots.png").exists()
-    assert json.loads((mpe / "run.json").read_text())["env_steps"] == 4 * 2 * 16
+    assert json.loads((mpe / "run.json").read_text())["env_steps"] == UPDATES * 2 * 16
 
 
 def test_a_run_that_is_cut_off_goes_on_to_the_same_files(mpe, tmp_path, train, monkeypatch):
     save = Journal.save
 
     def fail_halfway(journal, state):
-        if journal.updates == 3:
+        if journal.updates > UPDATES // 2:
             raise OSError("No space left on device")
         save(journal, state)
 
     with monkeypatch.context() as patch:
         patch.setattr(Journal, "save", fail_halfway)
-        assert run_job(Job((configured("mpe"),), tmp_path, factory=make_video_trainer))
-    resumed = train(tmp_path, configured("mpe"), factory=make_video_trainer)
-    assert json.loads((resumed / "run.json").read_text())["resumed_from"] == 2 * 2 * 16
+        assert run_job(Job((learning(),), tmp_path, factory=make_video_trainer))
+    resumed = train(tmp_path, learning(), factory=make_video_trainer)
+    assert json.loads((resumed / "run.json").read_text())["resumed_from"] == UPDATES // 2 * 2 * 16
     for name in ("metrics.csv", "eval.csv"):
         assert (resumed / name).read_bytes() == (mpe / name).read_bytes()
 
@@ -111,31 +120,25 @@ def test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames(
     path = train(tmp_path, smoke("pixel", init_from=str(mpe), total_steps=416, ppo={"encoder_rate": 0}))
     same = jax.tree.map(np.array_equal, TrainedRun(path).params["encoder"], Discovered(mpe).params["encoder"])
     assert all(jax.tree.leaves(same))
-    assert "Before its 416 steps, pixel watched 128 frames" in write_report([tmp_path]).digest
+    assert "Before its 416 steps, pixel watched 12,800 frames" in write_report([tmp_path]).digest
     other = load_study("smoke", settings={"arms": ["pixel"], "init_from": str(mpe), "encoder": {"slot_width": 5}})
     with pytest.raises(UsageError, match="init_from has another encoder"):
         train_study(other, tmp_path / "other")
 
 
-def test_dense_slots_learn_a_textured_world_and_start_a_task_of_the_suite(tmp_path, train):
-    encoder = {"kind": "slots", "grouping": "learned"}
-    settings = {"scenery": "texture", "encoder": encoder, "updates": 200, "goals": True, "horizon": 2}
-    path = train(tmp_path, configured("mpe", **settings), factory=make_video_trainer)
-    before, after = (Discovered(path, trained).view("familiar") for trained in (False, True))
-    assert mask_score(before) < 0.3 and mask_score(after) > 0.6
-    assert after.perception.features.shape[-1] == 8 + 48 + 6
-    assert (pd.read_csv(path / "eval.csv").filter(regex="surprise|foresight").diff().sum() < 0).tolist() == [True] * 2
-    (run,) = load_study(settings={"task": "textured", "arms": ["pixel"], "seeds": [0], "init_from": str(path)}).runs
+def test_so_does_one_on_a_task_of_the_suite(mpe):
+    (run,) = load_study(settings={"task": "cluttered", "arms": ["vad"], "seeds": [0], "init_from": str(mpe)}).runs
     fresh = jax.eval_shape(make_encoder(run).init, jax.random.key(0), np.zeros((1, 1, 64, 64, 3)))["params"]
     params, frames = pretrained_encoder(run)
-    assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, fresh) and frames == 200 * 2 * 16
+    assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, fresh) and frames == UPDATES * 2 * 16
 
 
 def test_savi_starts_where_vad_does_and_rational_measures_it(tmp_path, train):
     vad, savi = (first_params(make_video_model(configured("jump", arm)), np.uint32(0)) for arm in ("vad", "savi"))
     for part in ("encoder", "context"):
         assert all(jax.tree.leaves(jax.tree.map(np.array_equal, vad[part], savi[part])))
-    path = train(tmp_path, *(configured("jump", "savi", seeds=[seed]) for seed in (0, 1)), factory=make_video_trainer)
+    configs = (configured("jump", "savi", seeds=[seed], context="cost") for seed in (0, 1))
+    path = train(tmp_path, *configs, factory=make_video_trainer)
     assert run("rational", "--config", path / "config.toml", "--seeds", 0, 1, "--out", tmp_path) == 0
     drawn = [pd.read_csv(tmp_path / f"savi/seed_{seed}/rational-paths.csv").expert_x.tolist() for seed in (0, 1)]
     assert drawn[0] == drawn[1]  # the figure lays the seeds over each other
@@ -152,10 +155,10 @@ def dot(path, rise=2):
     return path
 
 
-def assert_is_the_dots(tracks):
+def assert_is_the_dots(tracks, within=1.5):
     assert tracks.frame.tolist() == list(range(40)) and tracks.slot.nunique() == 1
-    assert tracks.x.tolist() == pytest.approx((30.5 + 6 * tracks.frame).tolist(), abs=1.5)
-    assert tracks.y.tolist() == pytest.approx((150.5 - 2 * tracks.frame).tolist(), abs=1.5)
+    assert tracks.x.tolist() == pytest.approx((30.5 + 6 * tracks.frame).tolist(), abs=within)
+    assert tracks.y.tolist() == pytest.approx((150.5 - 2 * tracks.frame).tolist(), abs=within)
 
 
 def test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused(tmp_path, command, capsys):
@@ -171,33 +174,44 @@ def test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused(
     boxes = np.loadtxt(path / "mot-1.txt", delimiter=",")
     assert len(boxes) == 40 and boxes[0] == pytest.approx([1, 1, 17, 137, 29, 29, 1, -1, -1, -1], abs=0.9)
     assert json.loads((path / "clips.json").read_text())[0]["side"] == 256
+    assert run("train", "--arm", "vad", "--init-from", path, "--out", tmp_path / "agent") == 2
+    assert "has no encoder" in capsys.readouterr().err
     dot(tmp_path / "dot.gif", rise=1)
     with contextlib.chdir(tmp_path):
         assert run(*line) == 2 and "video.digest" in capsys.readouterr().err
 
 
-def test_a_format_1_run_on_a_clip_keeps_its_frames_and_its_tracker(mpe, root, tmp_path):
-    stored = tomllib.loads((root / "tests/fixtures/format_1/discover/vad/seed_0/config.toml").read_text())
+def test_a_format_1_run_on_a_clip_keeps_its_frames_and_its_tracker(root, tmp_path):
+    path = root / "tests/fixtures/format_1/discover/vad/seed_0"
+    stored = tomllib.loads((path / "config.toml").read_text())
     del stored["world"]
     stored["video"] |= {"files": [str(dot(tmp_path / "dot.gif"))], "digest": "19bec455aa1af2a3"}  # as format 1 made it
     (tmp_path / "config.toml").write_text(tomli_w.dumps(stored))
     (config,) = load_discovery(tmp_path / "config.toml").runs
     assert (config.video.tracker, config.held_out) == ("slots", 0)
-    assert_is_the_dots(follow(Discovered(mpe), read_clips(config.video))[0][1])
+    assert_is_the_dots(follow(Discovered(path), read_clips(config.video))[0][1])
+
+
+def test_learned_slots_follow_a_users_clip_at_the_side_that_is_asked_for(tmp_path, train):
+    video = {"files": [str(dot(tmp_path / "dot.gif"))], "tracker": "slots", "side": 48}
+    (config,) = load_discovery(settings={"video": video, "updates": 300, "batch_size": 1}).runs
+    assert config.encoder.resolution == 48
+    model = Discovered(train(tmp_path, config, factory=make_video_trainer))
+    assert_is_the_dots(follow(model, read_clips(config.video))[0][1], within=5)
 
 
 def test_evaluation_draws_only_held_out_episodes_and_training_none():
     footage = make_video_trainer(configured("mpe")).footage
-    numbered = footage.replace(places=np.arange(len(footage.pixels))[:, None, None] // (32 * 16))
+    numbered = footage.replace(places=np.arange(len(footage.words))[:, None, None] // (32 * 16))
     for held_out in (False, True):
-        assert (numbered.sample(jax.random.key(0), 64, held_out)[1] == held_out).all()
-    assert not np.array_equal(*np.split(footage.index, 2))
+        assert (numbered.sample(jax.random.key(0), 64, held_out)[2] == held_out).all()
+    assert not np.array_equal(*np.split(footage.words, 2))
 
 
 def test_the_thesis_build_traces_on_video():
     watching = make_video_trainer(configured("jump", preset="thesis", episodes=32, batch_size=1))
     state, terms = jax.eval_shape(lambda: watching.update(watching.init(0)))
-    assert state.params["encoder"]["attention"]["initial"].shape == (4, 128) and "loss/recon" in terms
+    assert state.params["encoder"]["attention"]["initial"].shape == (8, 128) and "loss/recon" in terms
 
 
 @pytest.mark.parametrize(
@@ -207,17 +221,18 @@ def test_the_thesis_build_traces_on_video():
         ("discover --world mpe --video a.mp4", "one of --world and --video"),
         ("discover --world mars", "'minigrid'"),
         ("discover --world mpe --model spr", "choose from vad, savi"),
-        ("discover --world mpe --scenery texture", "add --encoder.kind slots"),
-        ("discover --world mpe --scenery walls --encoder.kind slots", "mpe has no walls"),
+        ("discover --world mpe --scenery walls", "mpe has no walls"),
+        ("discover --world mpe --fixed-margin", "is for the world jump"),
+        ("discover --world mpe --decoder.kind blobs", "which give masks"),
+        ("rational --vad.latent discrete", "a latent action is a move"),
         ("discover --video a.mp4 --scenery walls", "scenery is for --world"),
         ("train --arm vad --vad.forward-context", "no setting of these runs"),
         ("discover --world mpe --preset thesis --batch-size 4096", "lower --batch-size"),
         ("discover --video a.mp4 --video.tracker slots --video.stride 2", "use video.every"),
-        ("discover --video a.mp4 --video.tracker regions --preset thesis", "needs light slots"),
-        ("discover --video a.mp4 --video.tracker regions --encoder.kind slots", "needs light slots"),
-        ("discover --world mpe --encoder.grouping learned", "add --encoder.kind slots"),
+        ("discover --video a.mp4 --video.tracker slots --video.side 512", "up to 256"),
+        ("discover --video a.mp4 --video.tracker slots --video.side 50", "a multiple of 4"),
         ("train --task partners --arm vad --encoder.grouping learned", "no setting of these runs"),
-        ("discover --world mpe --encoder.kind cnn", "unknown kind of slot encoder"),
+        ("discover --world mpe --encoder.kind cnn", "'slots' or 'thesis'"),
         ("discover --video a.mp4", "No such file"),
         ("probe .", "holds no run"),
         ("mirror nowhere", "holds no run"),

@@ -7,7 +7,7 @@ from marl_vad.discovery.measures.agency import agency
 from marl_vad.discovery.measures.mirror import mirror_scores, shared_moments, shuffled_top_mean, top_mean
 from marl_vad.discovery.measures.paths import path_measures
 from marl_vad.discovery.measures.probes import best_slot_accuracy, generalisation, hits, majority_accuracy
-from marl_vad.discovery.measures.segmentation import foreground_ari, match_slots
+from marl_vad.discovery.measures.segmentation import foreground_ari, match_slots, nearest_slots
 
 
 def frames(*rows):
@@ -24,6 +24,11 @@ def test_ari_ignores_the_background_and_names_but_not_a_swap_of_slots():
 
 def test_a_slot_is_matched_to_one_thing_at_most():
     assert match_slots(frames([0, 0, 1, 2, -1]), frames([2, 2, 2, 0, 1]), 3, 3).tolist() == [[[2, -1, 0]]]
+
+
+def test_a_pixel_of_a_thing_goes_to_the_nearest_slot_with_y_upward():
+    truth, corners = np.array([[[[0, -1], [0, 1]]]]), np.array([[[[0.9, -0.9], [-0.9, -0.9], [-0.9, 0.9]]]])
+    assert nearest_slots(truth, corners).tolist() == [[[[2, -1], [1, 0]]]]
 
 
 def test_agency_is_zero_for_one_action_held_and_the_gain_of_changing_it_otherwise():

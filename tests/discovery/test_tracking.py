@@ -6,9 +6,9 @@ from scipy import ndimage
 from marl_vad import UsageError
 from marl_vad.discovery.clips import places, read_clips
 from marl_vad.discovery.config import VideoConfig, load_discovery
-from marl_vad.discovery.footage import make_video_trainer
 from marl_vad.discovery.tracking.background import Background
 from marl_vad.discovery.tracking.regions import find_regions
+from marl_vad.discovery.training import make_video_trainer
 
 NOISE = ndimage.gaussian_filter(np.random.default_rng(0).normal(size=(400, 400, 3)), (3, 3, 0))
 TEXTURE = Image.fromarray((170 + 200 * NOISE).clip(0, 255).astype(np.uint8))

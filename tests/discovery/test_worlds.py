@@ -3,6 +3,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
+from marl_vad.discovery.worlds.catalogue import Stage
 from marl_vad.discovery.worlds.episodes import episodes
 from marl_vad.discovery.worlds.recording import draw, record, true_masks
 from marl_vad.rendering.scene import BLUE, RED
@@ -26,7 +27,7 @@ def test_shapes_have_their_areas_and_the_last_is_in_front():
 
 @pytest.mark.parametrize(("condition", "count"), [("familiar", 2), ("novel", 3)])
 def test_in_mpe_an_action_is_the_push_that_the_next_frame_shows_and_agents_reach_their_goals(condition, count):
-    played = episodes("mpe", condition, 0)
+    played = episodes(Stage("mpe"), condition, 0)
     velocity = steps(played)[:, :, :count] * 1.2 / 0.1
     push = (velocity[1:] - 0.75 * velocity[:-1]) / 0.5
     expected = np.array([[0, 0], [-1, 0], [1, 0], [0, -1], [0, 1]])[played.actions[1:-1]]
@@ -38,7 +39,7 @@ def test_in_mpe_an_action_is_the_push_that_the_next_frame_shows_and_agents_reach
 
 
 def test_in_minigrid_the_expert_fetches_the_goal_whose_quadrant_is_the_label():
-    played = episodes("minigrid", "familiar", 0)
+    played = episodes(Stage("minigrid"), "familiar", 0)
     last = np.asarray(played.real).sum(0) - 1, np.arange(32)
     agent, goal = np.moveaxis(np.asarray(played.position)[last][:, :2], 1, 0)
     assert agent + 6 / 32 * np.asarray(played.heading)[last][:, 0] == pytest.approx(goal, abs=1e-6)
@@ -50,29 +51,32 @@ def test_in_minigrid_the_expert_fetches_the_goal_whose_quadrant_is_the_label():
 
 
 def test_in_the_flipped_kitchen_the_plates_are_on_top_and_soup_is_served():
-    played = episodes("overcooked", "novel", 0)
+    played = episodes(Stage("overcooked"), "novel", 0)
     assert (played.position[0, 0, 4:6, 1] > 0).all() and (played.position[0, 0, 2:4, 1] < 0).all()
     serving = (played.goals[:-1, :, 1] == 2) & (played.actions[:-1, :, 1] == 5)
     assert serving.sum() >= 3
     assert (played.size[:-1, :, -1][serving] > 0).all() and (played.size[1:, :, -1][serving] == 0).all()
 
 
-def test_the_ball_clears_the_wall_and_goes_straight_without_one():
-    walled, free = (episodes("jump", condition, 0) for condition in ("familiar", "novel"))
-    top = walled.position[0, :, 2, 1] + walled.size[0, :, 2, 1]
-    assert np.asarray(walled.position[:, :, 0, 1].max(0) - 0.09 - top) == pytest.approx(0.2, abs=1e-5)
+@pytest.mark.parametrize("fixed_margin", [False, True])
+def test_the_ball_clears_the_wall_and_goes_straight_without_one(fixed_margin):
+    walled, free = (episodes(Stage("jump", fixed_margin=fixed_margin), own, 0) for own in ("familiar", "novel"))
+    top, height = walled.position[0, :, 2, 1] + walled.size[0, :, 2, 1], 2 * np.asarray(walled.size[0, :, 2, 1])
+    margin = 0.2 if fixed_margin else 0.3 * height
+    assert np.asarray(walled.position[:, :, 0, 1].max(0) - 0.09 - top) == pytest.approx(margin, abs=1e-5)
+    assert height.min() >= 0.04 and (height.min() < 0.15) != fixed_margin
     assert not steps(free)[..., 1].any() and not (true_masks(free) == 2).any()
     assert np.asarray(free.position[-1, :, :2]) == pytest.approx(np.asarray(walled.position[-1, :, :2]))
 
 
 def test_among_the_balls_objects_move_as_much_as_agents():
-    speed = np.linalg.norm(steps(episodes("balls", "familiar", 0)), axis=-1).mean(0)
+    speed = np.linalg.norm(steps(episodes(Stage("balls"), "familiar", 0)), axis=-1).mean(0)
     assert (speed[:, 2] > 0.01).mean() > 0.8  # the ball that is pushed
     assert speed[:, 3].mean() > speed[:, :2].mean()
 
 
 def test_scenery_is_drawn_behind_the_same_episodes_and_is_no_thing():
-    bare, walled, textured = (episodes("minigrid", "familiar", 0, scenery) for scenery in ("none", "walls", "texture"))
+    bare, walled, textured = (episodes(Stage("minigrid", own), "familiar", 0) for own in ("none", "walls", "texture"))
     first = [jax.tree.map(lambda x: x[0, :2], played) for played in (bare, walled, textured)]
     frames, masks = zip(*(jax.jit(lambda one: (draw(one), true_masks(one)))(one) for one in first), strict=True)
     assert np.array_equal(masks[0], masks[1]) and np.array_equal(masks[0], masks[2])

@@ -28,8 +28,8 @@ def test_so_do_frames_that_are_drawn_as_a_grid():
 
 
 def test_its_products_are_the_convolutions_of_the_library():
-    module = Convolutions(5, resolution=64)
-    params = jax.tree.map(lambda x: x + 0.1, jax.jit(module.init)(jax.random.key(0), IMAGES))
+    module, images = Convolutions(5, resolution=32), IMAGES[:, :, :36]  # with 9 patches across, they can't be halved
+    params = jax.tree.map(lambda x: x + 0.1, jax.jit(module.init)(jax.random.key(0), images))
     first, second = params["params"].values()
 
     def convolve(images, kernel, side):
@@ -37,7 +37,14 @@ def test_its_products_are_the_convolutions_of_the_library():
             images, kernel.reshape(-1, side, side, 5), (side, side), "VALID", dimension_numbers=("NHWC", "IHWO", "NHWC")
         )
 
-    hidden = 8**0.5 * convolve(IMAGES, first["kernel"], 4)
+    hidden = 8**0.5 * convolve(images, first["kernel"], 4)
     hidden = np.maximum(hidden - hidden.mean((1, 2), keepdims=True) + first["bias"], 0)
+    hidden = np.pad(hidden, [(0, 0), (0, 0), (0, 1), (0, 0)])
     expected = np.maximum(2**0.5 * convolve(hidden, second["kernel"], 2) + second["bias"], 0)
-    np.testing.assert_allclose(np.moveaxis(jax.jit(module.apply)(params, IMAGES), 0, -1), expected, atol=1e-4)
+    np.testing.assert_allclose(np.moveaxis(jax.jit(module.apply)(params, images), 0, -1), expected, atol=1e-4)
+
+
+@pytest.mark.parametrize(("resolution", "cells"), [(64, (16, 12)), (32, (8, 6)), (16, (4, 3))])
+def test_the_map_has_a_cell_for_each_patch_of_the_shrunk_frame(resolution, cells):
+    planes, _ = jax.eval_shape(Convolutions(5, resolution=resolution).init_with_output, jax.random.key(0), IMAGES)
+    assert planes.shape == (5, 2, *cells)

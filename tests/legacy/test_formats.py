@@ -54,7 +54,7 @@ def test_a_run_of_format_2_scores_as_it_did_and_ends_as_it_would_have(root, tmp_
 
 def test_so_does_one_on_video(root, tmp_path):
     from marl_vad.discovery.config import load_discovery
-    from marl_vad.discovery.footage import make_video_trainer
+    from marl_vad.discovery.training import make_video_trainer
     from marl_vad.launch.job import Job
     from marl_vad.launch.worker import run_job
 

@@ -76,3 +76,30 @@ def test_paint_scores_the_share_of_a_picture_that_its_blobs_leave_unexplained_on
     errors = PaintDecoder().apply(params, slots, np.stack([frame] * 3))
     variance = (0.25 * blob).var() / 3
     np.testing.assert_allclose(errors, np.array([0, 0.25, 1]) * variance / (variance + 1e-4), atol=1e-4)
+
+
+def fine_paint(*slots):
+    """Slots whose three features are a colour, with a decoder that takes them as that."""
+    params = {"params": {"brush": {"kernel": 4 * np.eye(3, 4), "bias": np.zeros(4)}}}
+    return FinePaintDecoder().bind(params), jnp.array([[x, y, 0, 0, *colour] for x, y, colour in slots])
+
+
+def test_fine_paint_charges_for_the_overlap_of_like_colours_alone():
+    red, green, frame = (1.0, 0, 0), (0, 1.0, 0), np.zeros((64, 64, 3), np.float32)
+    x, y = np.meshgrid(*[(np.arange(16) - 7.5) / 8] * 2)
+    first, second = (np.exp(-20 * np.logaddexp(0, 1) * ((x - centre) ** 2 + y**2)) for centre in (0, 0.2))
+    for colour, expected in ((red, 0.2 * 2 * (first * second).mean() / 3), (green, 0)):
+        decoder, slots = fine_paint((0, 0, red), (0.2, 0, colour))
+        assert decoder.penalty(decoder.blobs(slots, 16, 16)) == pytest.approx(expected, rel=1e-4)
+    halves, whole = fine_paint(*[(0, 0, (0.5, 0, 0))] * 2), fine_paint((0, 0, red), (0, 0, (0, 0, 0)))
+    assert halves[0](halves[1], frame) > whole[0](whole[1], frame)
+
+
+def test_fine_paint_gives_a_pixel_to_the_slot_of_its_colour_and_none_to_the_ground():
+    frame, expected = np.zeros((32, 32, 3), np.float32), np.full((32, 32), -1)
+    frame[13:19, 13:19], expected[13:19, 13:19] = (1, 0, 0), 0
+    frame[15:17, 15:17], expected[15:17, 15:17] = (0, 1, 0), 1
+    frame[1:3, 1:3] = (1, 0, 0)  # a thing that no slot paints
+    decoder, slots = fine_paint((0, 0, (1.0, 0, 0)), (0.05, 0, (0, 0.3, 0)), (0.8, -0.8, (0, 0, 0)))
+    np.testing.assert_array_equal(decoder.labels(slots, frame), expected)
+    np.testing.assert_allclose(decoder.amounts(slots), [1 / 1.3, 0.3 / 1.3, 0], atol=1e-5)
