@@ -13,10 +13,9 @@ BOTH = ["--model", "vad", "savi"]
 
 
 def commands(out: Path) -> list[list[str]]:
-    probed = ("mpe", "minigrid", "overcooked")
+    worlds = ("mpe", "minigrid", "overcooked", "balls")
     return [
-        *(["discover", "--world", world, *BOTH, *SEEDS, "--out", str(out / world)] for world in probed),
-        ["discover", "--world", "balls", *SEEDS, "--out", str(out / "balls")],
+        *(["discover", "--world", world, *BOTH, *SEEDS, "--out", str(out / world)] for world in worlds),
         ["rational", *SEEDS, "--out", str(out / "jump")],
         ["probe", str(out)],
         ["mirror", str(out)],

@@ -40,14 +40,14 @@ SAVI_PIXEL, BROADCAST_PIXEL, SLOTS_PIXEL = 5120, 1024, 128
 class VideoTrainingConfig(Settings):
     """Training on video."""
 
-    updates: Annotated[int, Field(ge=1, le=10**8)] = 2400
+    updates: Annotated[int, Field(ge=1, le=10**8)] = 1600
     """Gradient steps."""
-    batch_size: Annotated[int, Field(ge=1, le=4096)] = 4
+    batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
     """Clips of 16 frames in each."""
     learning_rate: Positive = 1e-2
     """Adam's rate at the start. It falls linearly to 0."""
-    encoder_rate: Weight = 1.0
-    """The encoder's rate, as a multiple of that."""
+    encoder_rate: Weight = 0.7
+    """The encoder's rate, as a multiple of that. If it is too high, slots take turns at a thing and never keep it."""
     max_grad_norm: Positive = 1.0
     """The encoder, the context and the loss's own models are each clipped to this on their own."""
 
@@ -121,13 +121,13 @@ class DiscoveryConfig(VideoTrainingConfig, Run):
     """In jump, no wall is low, and the ball clears each by the same margin."""
     context: Literal["attention", "cost"] = "attention"
     """What predictions read beside a slot. attention: its past and surroundings. cost: the move that costs least."""
-    context_width: Width = 48
+    context_width: Width = 96
     """The width of that network."""
-    context_share: Fraction = 0.3
+    context_share: Fraction = 0.1
     """The share of the context's gradient that goes on into the slots."""
     horizon: Annotated[int, Field(ge=0, lt=LENGTH)] = 8
     """Also predict, from each slot's context, where it will be in each of this many steps."""
-    horizon_weight: Weight = 0.01
+    horizon_weight: Weight = 0.003
     """The weight of that, or of the error in the move that costs least."""
     precision: Precision = "float32"
     """Precision of the CNN and the decoder."""

@@ -16,8 +16,9 @@ BLANK = 1e-4
 """Added to the picture's variance, as some games show blank frames."""
 OVERLAP_WEIGHT = 0.2
 LEAST_SHARE, LEAST_CONTRAST = 0.05, 0.02
-"""A pixel has a slot if one paints that share of it, and its squared distance from the mean colour is that large."""
+"""A pixel has a slot if one paints that share of it, and its squared distance from the ground is that large."""
 
+Picture = Float[Array, "*batch 3 h w"]
 Blobs = tuple[Float[Array, "*batch K 3"], Float[Array, "*batch K h"], Float[Array, "*batch K w"]]
 """Each one's colour, and how it falls off over the rows and over the columns."""
 
@@ -42,7 +43,7 @@ class PaintDecoder(nn.Module):
         colour, rows, columns = self.blobs(slots, *truth.shape[-2:])
         colour = colour if present is None else colour * present[..., None]
         drawn = jnp.einsum("...kch,...kw->...chw", colour[..., None] * rows[..., None, :], columns)
-        truth, drawn = (z - z.mean((-2, -1), keepdims=True) for z in (truth, drawn))
+        truth, drawn = self.without_ground(truth, drawn)
         if self.still_scenery:
             truth, drawn = (z - z.mean(tuple(range(z.ndim - 3)), keepdims=True) for z in (truth, drawn))
         error = ((drawn - truth) ** 2).mean((-3, -2, -1)) + self.penalty((colour, rows, columns))
@@ -54,19 +55,27 @@ class PaintDecoder(nn.Module):
         y, x = places[:, 0, 1] - slots[..., 1, None], places[0, :, 0] - slots[..., 0, None]
         return colour / 4, jnp.exp(-gain * y**2), jnp.exp(-gain * x**2)
 
+    def without_ground(self, truth: Picture, drawn: Picture) -> tuple[Picture, ...]:
+        return tuple(own - own.mean((-2, -1), keepdims=True) for own in (truth, drawn))
+
     def penalty(self, blobs: Blobs) -> Float[Array, "*batch"] | float:
         return 0.0
 
 
 class FinePaintDecoder(PaintDecoder):
-    """The same on a frame that isn't shrunk, with a charge for blobs of like colour that overlap. Without that, two
-    slots would paint a thing as well as one. It starts blank: random colours can teach slots to shun things.
+    """The same on a frame that isn't shrunk, whose ground is its median colour. It charges for blobs of like colour
+    that overlap, or two slots would paint a thing as well as one. It starts blank: random colours can teach slots to
+    shun things.
     """
 
     side: ClassVar[int] = 2**16
 
     def setup(self) -> None:
         self.brush = nn.Dense(4, kernel_init=nn.initializers.zeros)
+
+    def without_ground(self, truth: Picture, drawn: Picture) -> tuple[Picture, ...]:
+        """Against the mean colour, slots can gain by darkening empty places, and then never leave them."""
+        return _less_median(truth), drawn
 
     def penalty(self, blobs: Blobs) -> Float[Array, "*batch"]:
         """The mean over the picture of each blob times each other."""
@@ -81,7 +90,7 @@ class FinePaintDecoder(PaintDecoder):
 
     def labels(self, slots: Slots, frames: Frames) -> Int[Array, "*batch H W"]:
         """For each pixel, the slot that paints most there in a colour most like its own; -1 for none."""
-        pixels = [own - own.mean((-2, -1), keepdims=True) for own in jnp.unstack(as_images(frames), axis=-1)]
+        pixels = [_less_median(own) for own in jnp.unstack(as_images(frames), axis=-1)]
         contrast = functools.reduce(jnp.add, (own**2 for own in pixels))
         label, best, most = jnp.full(contrast.shape, -1), jnp.zeros(()), jnp.zeros(())
         blobs = (jnp.unstack(own, axis=-2) for own in self.blobs(slots, *frame_shape(frames)))
@@ -95,3 +104,9 @@ class FinePaintDecoder(PaintDecoder):
                 jnp.maximum(painted, most),
             )
         return jnp.where((most > LEAST_SHARE * contrast) & (contrast > LEAST_CONTRAST), label, -1)
+
+
+def _less_median(planes: Float[Array, "*batch h w"]) -> Float[Array, "*batch h w"]:
+    """That of about 6×6 of their pixels."""
+    step = -(-planes.shape[-1] // 6)
+    return planes - jnp.median(planes[..., ::step, ::step], (-2, -1), keepdims=True)

@@ -95,6 +95,16 @@ def test_fine_paint_charges_for_the_overlap_of_like_colours_alone():
     assert halves[0](halves[1], frame) > whole[0](whole[1], frame)
 
 
+@pytest.mark.parametrize("ground", [0.0, 0.4])
+def test_fine_paint_gains_nothing_by_darkening_an_empty_place(ground):
+    frame = np.full((64, 64, 3), ground, np.float32)
+    frame[24:40, 24:40] += 0.5
+    blank, dark = (
+        decoder(slots, frame) for decoder, slots in (fine_paint((0.7, 0.7, [own] * 3)) for own in (0, -0.01))
+    )
+    assert dark > blank == pytest.approx(1, abs=0.01)
+
+
 def test_fine_paint_gives_a_pixel_to_the_slot_of_its_colour_and_none_to_the_ground():
     frame, expected = np.zeros((32, 32, 3), np.float32), np.full((32, 32), -1)
     frame[13:19, 13:19], expected[13:19, 13:19] = (1, 0, 0), 0
