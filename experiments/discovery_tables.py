@@ -11,7 +11,7 @@ from marl_vad.discovery.measured import find_runs, over_seeds
 from marl_vad.discovery.mirror import mirror, mirror_results, mirror_table
 from marl_vad.discovery.probe import THESIS, probe, probe_results
 from marl_vad.discovery.rational import rational, rational_results, rational_table
-from marl_vad.discovery.worlds.catalogue import CATALOGUE, CONDITIONS
+from marl_vad.discovery.worlds.catalogue import CONDITIONS, WORLDS
 from marl_vad.evaluation.intervals import mean_interval
 from marl_vad.reporting.wording import bracketed, table
 
@@ -26,14 +26,14 @@ def _probes() -> pd.DataFrame:
 def world_scores(folder: Path) -> pd.DataFrame:
     return pd.DataFrame(
         {"world": config.world, "model": config.arm, "seed": config.seed, "condition": condition} | own
-        for path, config in find_runs([folder], CATALOGUE).items()
+        for path, config in find_runs([folder], WORLDS).items()
         for condition, own in json.loads((path / "scores.json").read_text()).items()
     )
 
 
 def found() -> str:
     scores, rows = world_scores(DISCOVERY), []
-    for world in CATALOGUE:
+    for world in WORLDS:
         for condition in CONDITIONS:
             own = scores[(scores.world == world) & (scores.condition == condition)]
             vad, savi = own[own.model == "vad"], own[own.model == "savi"]
@@ -41,10 +41,11 @@ def found() -> str:
                 over_seeds(vad, "foreground_ari", ".3f", within=(-1, 1)),
                 over_seeds(savi, "foreground_ari", ".3f", within=(-1, 1)),
             ]
+            cells += [f"{vad[name].mean():z.2f}" for name in ("untrained_ari", "untrained_nearest_ari")]
             cells += [over_seeds(vad, "agency_auroc", ".3f", within=(0, 1)), f"{vad.speed_auroc.mean():.3f}"]
-            cells += [f"{vad.acceleration_auroc.mean():.3f}"]
-            rows.append([f"`{world}`, {condition}", *cells])
-    return table(["Scenes", "ARI, VAD", "ARI, SAVi", "AUROC of agency", "Of speed", "Of acceleration"], rows)
+            rows.append([f"`{world}`, {condition}", *cells, f"{vad.acceleration_auroc.mean():.3f}"])
+    masks = ["ARI, VAD", "SAVi", "Untrained", "By nearest slot"]
+    return table(["Scenes", *masks, "AUROC of agency", "Of speed", "Of acceleration"], rows)
 
 
 def _probed(protocol: str) -> str:

@@ -8,14 +8,16 @@ It writes results/footage/.
 
 import argparse
 import functools
+import itertools
 from pathlib import Path
 
 import footage_classical
 import numpy as np
 import pandas as pd
 from footage_sources import SOURCES, record
-from footage_tables import FOOTAGE, KEPT_OUT
+from footage_tables import FOOTAGE, KEPT_OUT, SIDES
 
+from marl_vad.config.settings import Table, merge
 from marl_vad.discovery.clips import TRACKS
 from marl_vad.discovery.config import load_discovery
 from marl_vad.discovery.measures.identity import IdentityCounts, followers, identity_counts
@@ -25,6 +27,7 @@ from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 
 SEEDS, TUNING_SEEDS = range(8), range(100, 108)
+MODEL_SEEDS, MODELS, UPDATES = range(5), ("vad", "savi"), 800
 TUNED_ON = [source for source in SOURCES if source != KEPT_OUT]
 
 
@@ -56,10 +59,20 @@ def classical_settings(out: Path) -> dict[str, float]:
     return trials.loc[trials.idf1.idxmax()].drop("idf1").to_dict()
 
 
-def discovered(paths: list[Path], out: Path, **settings: object) -> dict[Path, pd.DataFrame]:
-    """As `marl-vad discover --video` does, but in this process, so that the clips are tracked only once."""
-    settings["video"] = {"files": list(map(str, paths))}
-    job = Job(load_discovery(settings=settings).runs, out, factory=make_video_trainer)
+def learned(source: str) -> Table:
+    """The settings of a source's slots. A batch has about as many pixels at any side, and smax has ten agents."""
+    side, slots = SIDES[source], 16 if source == "smax" else 10
+    sizes = {"updates": UPDATES, "batch_size": round(8 * (64 / side) ** 2), "encoder": {"num_slots": slots}}
+    return sizes | {"video": {"tracker": "slots", "side": side}}
+
+
+def discovered(paths: list[Path], out: Path, settings: Table) -> dict[Path, pd.DataFrame]:
+    """As `marl-vad discover --video` does, but in this process, so that the clips are read only once."""
+    job = Job(
+        load_discovery(settings=merge(settings, {"video": {"files": list(map(str, paths))}})).runs,
+        out,
+        factory=make_video_trainer,
+    )
     if failures := run_job(job):
         raise SystemExit(str(failures))
     if not (table := job.folders[0].path / TRACKS).exists():
@@ -86,16 +99,17 @@ def write(table: pd.DataFrame, name: str) -> None:
 
 def measure(out: Path) -> None:
     classical = functools.partial(footage_classical.track, settings=classical_settings(out))
-    paths = {
-        (source, seed): path for source in SOURCES for seed, path in zip(SEEDS, clips(out, source, SEEDS), strict=True)
-    }
-    regions, counts, things = discovered(list(paths.values()), out), [], []
-    dense = discovered(list(paths.values()), out / "dense", encoder={"kind": "slots"})
-    for (source, seed), path in paths.items():
-        for tracker, tracks in {"regions": regions[path], "dense": dense[path], "classical": classical(path)}.items():
-            names = {"source": source, "seed": seed, "tracker": tracker}
-            counts.append(names | identity_counts(truth(path), tracks)._asdict())
-            things += [names | row for row in thing_scores(truth(path), tracks).to_dict("records")]
+    paths = {source: clips(out, source, SEEDS) for source in SOURCES}
+    regions, counts, things = discovered([path for own in paths.values() for path in own], out, {}), [], []
+    for source, own in paths.items():
+        found = {("regions", 0): regions, ("classical", 0): {path: classical(path) for path in own}}
+        for model, seed in itertools.product(MODELS, MODEL_SEEDS):
+            found[model, seed] = discovered(own, out / source, learned(source) | {"arms": [model], "seeds": [seed]})
+        for ((tracker, seed), tracks), (clip, path) in itertools.product(found.items(), enumerate(own)):
+            names = {"source": source, "clip": clip, "tracker": tracker, "seed": seed}
+            counts.append(names | identity_counts(truth(path), tracks[path])._asdict())
+            if tracker not in MODELS:
+                things += [names | row for row in thing_scores(truth(path), tracks[path]).to_dict("records")]
     write(pd.DataFrame(counts), "identity.csv")
     write(pd.DataFrame(things), "agency.csv")
 

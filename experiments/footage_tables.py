@@ -5,23 +5,25 @@ from published import RESULTS
 from sklearn.metrics import roc_auc_score
 
 from marl_vad.discovery.measures.identity import IdentityCounts
-from marl_vad.reporting.wording import table
+from marl_vad.evaluation.intervals import mean_interval
+from marl_vad.reporting.wording import bracketed, table
 
 FOOTAGE = RESULTS / "footage"
 KEPT_OUT = "jaxnav"
-"""Neither tracker was run on this source until its settings were final."""
+"""No setting was chosen on this source."""
+SIDES = {"tag": 192, "spread": 64, "foraging": 64, "overcooked": 64, "smax": 192, "jaxnav": 128}
+"""At which slots read each source: the least multiple of 64 at which most agents are about four pixels wide or more."""
 
 
 def footage_identity() -> str:
     rows = []
     for source, own in pd.read_csv(FOOTAGE / "identity.csv").groupby("source", sort=False):
-        cells = [_name(source)]
-        for tracker in ("regions", "dense", "classical"):
-            counts = own.loc[own.tracker == tracker, list(IdentityCounts._fields)]
-            by_clip = [IdentityCounts(*clip).idf1 for clip in counts.to_numpy()]
-            cells.append(f"{IdentityCounts(*counts.sum()).idf1:.3f} ({min(by_clip):.2f} to {max(by_clip):.2f})")
-        rows.append(cells)
-    return table(["Source", "`discover`", "With `--encoder.kind slots`", "Classical"], rows)
+        totals = own.groupby(["tracker", "seed"])[list(IdentityCounts._fields)].sum()
+        idf1 = totals.apply(lambda counts: IdentityCounts(*counts).idf1, axis=1)
+        slots = [bracketed(mean_interval(idf1[model].to_numpy()).within(0, 1), ".2f") for model in ("vad", "savi")]
+        fixed = [f"{idf1[tracker].item():.2f}" for tracker in ("regions", "classical")]
+        rows.append([_name(source), fixed[0], str(SIDES[str(source)]), *slots, fixed[1]])
+    return table(["Source", "`regions`", "Side for `slots`", "VAD", "SAVi", "OpenCV"], rows)
 
 
 def footage_agency() -> str:

@@ -16,7 +16,6 @@ import footage_tables
 import own_trainers
 import pandas as pd
 import suite_tables
-import variant_tables
 from published import RESULTS, ROOT, folders
 from speed import speed_table
 
@@ -27,7 +26,7 @@ from marl_vad.reporting.wording import table
 from marl_vad.storage.folder import RunFolder
 from marl_vad.studies.shipped import published_studies
 
-PAGES = (agent_tables, discovery_tables, variant_tables, footage_tables, suite_tables)
+PAGES = (agent_tables, discovery_tables, footage_tables, suite_tables)
 REPORTS = [name for name in published_studies() if name not in ("suite-1", "uninformed")]
 """The studies whose reports are kept."""
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
@@ -63,7 +62,6 @@ if __name__ == "__main__":
     probed = sorted(file.parent for file in folders("suite").glob(f"*/*/seed_*/{MEASURED}"))
     probe(list(map(RunFolder, probed)), RESULTS / "suite/report")
     discovery_tables.write_reports()
-    variant_tables.write_reports()
     observe(None, RESULTS / "observer")
     suite_tables.draw_comparison(RESULTS / "comparison.png")
     suite_tables.draw_suite(ROOT / "docs/tasks.png")

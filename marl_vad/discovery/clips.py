@@ -14,7 +14,7 @@ from marl_vad.config.settings import UsageError
 from marl_vad.discovery.config import VideoConfig
 from marl_vad.discovery.foreground import Lit, foreground
 from marl_vad.discovery.tracking.camera import camera_moves
-from marl_vad.discovery.tracking.things import Things, find_things
+from marl_vad.discovery.tracking.things import Things, find_background, find_things
 from marl_vad.discovery.video import MAX_FRAMES, Video, read_videos
 from marl_vad.discovery.worlds.catalogue import LENGTH
 
@@ -106,7 +106,8 @@ def _prepare(video: Video, config: VideoConfig, as_released: bool) -> PreparedCl
         )
     if config.tracker == "slots":
         frames = np.stack(list(video.at(config.side))) if config.side else video.frames
-        if (lit := foreground(frames, config)).any():
+        scenery = None if as_released else find_background(sample, config, False).sized(frames[0]).picture
+        if (lit := foreground(frames, config, scenery)).any():
             return PreparedClip(video, lit)
     elif not (things := find_things(video, sample, config, as_released)).tracks.empty:
         lit = foreground(video.frames, config, things.background.sized(video.frames[0]).picture)

@@ -37,16 +37,19 @@ class Things:
         return max(self.background.picture.shape[:2])
 
 
+def find_background(sample: UInt8[np.ndarray, "S H W 3"], config: VideoConfig, as_released: bool) -> Background:
+    if config.background == "still":
+        return Background(without_things(sample, config.contrast, by_colour=not as_released), config.contrast)
+    colour = np.median(sample[:, ::4, ::4], (0, 1, 2)) * (config.background == "plain")
+    return Background(np.full_like(sample[0], colour), config.contrast)
+
+
 def find_things(video: Video, sample: UInt8[np.ndarray, "S H W 3"], config: VideoConfig, as_released: bool) -> Things:
     """`sample` is a few of the frames, as large as things may need them.
 
     `as_released` gives the tracks that runs of formats 1 and 2 were trained on.
     """
-    if config.background == "still":
-        scenery = without_things(sample, config.contrast, by_colour=not as_released)
-    else:
-        scenery = np.full_like(sample[0], np.median(sample[:, ::4, ::4], (0, 1, 2)) * (config.background == "plain"))
-    background, frames = Background(scenery, config.contrast), []
+    background, frames = find_background(sample, config, as_released), []
     for picture in video.at(config.side or _choose_side(sample, background)):
         frames.append(find_regions(picture, background := background.sized(picture), mark_cuts=not as_released))
         if len(frames[-1]) > MOST_THINGS:
