@@ -20,15 +20,20 @@ def first_moments(params: Parts, max_grad_norm: float) -> Parts:
 
 
 def descend(
-    params: Parts, moments: Parts, grads: Parts, rates: Mapping[str, Float[Array, ""] | float], max_grad_norm: float
+    params: Parts,
+    moments: Parts,
+    grads: Parts,
+    rates: Mapping[str, Float[Array, ""] | float],
+    max_grad_norm: float,
+    **adam: float,
 ) -> tuple[Parts, Parts]:
     """The parameters and the moments after one step."""
     params, after = dict(params), {}
     for part, before in moments.items():
-        direction, after[part] = _flat(max_grad_norm).update(grads[part], before)
+        direction, after[part] = _flat(max_grad_norm, **adam).update(grads[part], before)
         params[part] = optax.tree.add_scale(params[part], -rates[part], direction)
     return params, after
 
 
-def _flat(max_grad_norm: float) -> optax.GradientTransformation:
-    return optax.flatten(clipped_adam(max_grad_norm, eps=1e-5))  # one array: fewer kernels
+def _flat(max_grad_norm: float, eps: float = 1e-5, **adam: float) -> optax.GradientTransformation:
+    return optax.flatten(clipped_adam(max_grad_norm, eps=eps, **adam))  # one array: fewer kernels

@@ -1,7 +1,7 @@
 """The model of video: a pixel agent's encoder and loss, with a context for the loss's prior."""
 
 from dataclasses import replace
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax
@@ -69,6 +69,9 @@ class VideoModel(nn.Module):
     foresight_weight: float
     context_share: float
 
+    adam: ClassVar[dict[str, float]] = {}
+    evaluation_batches: ClassVar[int] = 4
+
     def __call__(
         self, frames: Frames, real: Bool[Array, "T B"], places: Places | None, key: PRNGKeyArray, progress: Scalar
     ) -> LossOutput:
@@ -87,7 +90,7 @@ class VideoModel(nn.Module):
         """The clip, in which a slot is present once it has a velocity; what probes read; the slots in use; masks."""
         clip: Any = self._perceive(frames, jnp.ones(frames.shape[:2], bool), previous, places)
         if places is not None:
-            return clip, clip.context, in_use(clip.slots), jnp.full((*places.shape[:2], *frame_shape(frames)), -1)
+            return clip, clip.context, in_use(clip.slots), jnp.full((*frames.shape[:2], *frame_shape(frames)), -1)
         masks = self.loss.decoder.labels(clip.slots, frames)  # type: ignore[union-attr]
         used = jnp.stack([(masks == slot).sum((-2, -1)) >= LEAST_PIXELS for slot in range(clip.slots.shape[-2])], -1)
         earlier = jnp.concatenate([used[:1] & (previous is not None), used[:-1]])
@@ -142,7 +145,7 @@ def make_video_model(config: DiscoveryConfig) -> VideoModel | MomentsModel:
             Intentions(config.vad.width) if config.goals else None,
             foresight,
         )
-    kind, encoder = {"slots": LearnedSlots, "thesis": Thesis}[config.encoder.kind], None
+    kind, encoder = LearnedSlots if config.encoder.kind == "slots" else Thesis, None
     if config.learns_slots:
         sizes = {name: value for name, value in config.encoder if name in kind.__dataclass_fields__}
         encoder = kind(**sizes, precision=config.precision)

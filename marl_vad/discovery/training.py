@@ -16,8 +16,6 @@ from marl_vad.discovery.footage import Footage, make_footage
 from marl_vad.discovery.network import make_video_model
 from marl_vad.rendering.render import SIZE
 
-EVALUATION_BATCHES = 4
-
 
 @struct.dataclass
 class VideoTrainState:
@@ -50,7 +48,7 @@ class VideoTrainer:
         """The loss on the same few batches of held-out clips each time."""
         rows = [
             _descend(self.video_model, self.config, self.footage, state, EVALUATE, jnp.int32(batch))[1]
-            for batch in range(EVALUATION_BATCHES)
+            for batch in range(self.video_model.evaluation_batches)
         ]
         return jax.tree.map(lambda *values: jnp.stack(values), *rows)
 
@@ -86,6 +84,6 @@ def _descend(
     (total, terms), grads = jax.value_and_grad(loss, has_aux=True)(state.params)
     rate = config.learning_rate * (1 - progress)
     rates = dict.fromkeys(grads, rate) | {"encoder": config.encoder_rate * rate}
-    params, optimiser = descend(state.params, state.optimiser, grads, rates, config.max_grad_norm)
+    params, optimiser = descend(state.params, state.optimiser, grads, rates, config.max_grad_norm, **video_model.adam)
     state = VideoTrainState(state.seed, state.updates + 1, params, optimiser)
     return state, {"loss": total} | {f"loss/{name}": value for name, value in terms.items()}

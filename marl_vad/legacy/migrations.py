@@ -2,7 +2,7 @@
 
 In format 1, IPPO called its moving average `slow`, and MAPPO and VDN had networks and optimisers of their own.
 In format 2, each agent had its own memory, where today those that share weights have one with an axis of agents.
-In both, video had an optimiser of its own.
+In both, video's optimiser kept its moments by parameter.
 """
 
 from collections.abc import Callable
@@ -21,20 +21,11 @@ Arrange = Callable[[Tree], Tree]
 def upgrade_checkpoint(stored: Tree, like: Any = None) -> Tree:
     """`stored` is a checkpoint as nested dicts, and `like` the state that it is to fill, if there is one."""
     if stored.keys() == {"seed", "updates", "params", "optimiser"} and "context" in stored["params"]:
-        return _of_video(stored)
+        return stored | _learners(stored, lambda parts: {"": parts})[""]
     if like is not None and not hasattr(like, "learners"):  # a user's own kind of state
         return stored
     state = _from_format_1(stored, like)
     return state if like is None else _from_format_2(state, like)
-
-
-def _of_video(stored: Tree) -> Tree:
-    """Its second moments decayed by 0.99, and Adam now corrects their bias as if by 0.999."""
-    learner = _learners(stored, lambda parts: {"": parts})[""]
-    for adam in (part["1"] for part in learner["optimiser"].values()):
-        steps = max(1, int(adam["count"]))
-        adam["nu"] = adam["nu"] * np.float32((1 - 0.999**steps) / (1 - 0.99**steps))
-    return stored | learner
 
 
 def _from_format_2(stored: Tree, like: Any) -> Tree:

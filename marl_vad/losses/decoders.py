@@ -234,7 +234,8 @@ Decoder = PaintDecoder | BlobDecoder | CellDecoder | BroadcastDecoder
 def make_decoder(config: DecoderConfig, precision: Precision) -> Decoder:
     if config.kind in ("paint", "fine"):
         return (PaintDecoder if config.kind == "paint" else FinePaintDecoder)(config.still_scenery)
-    return {"blobs": BlobDecoder, "cells": CellDecoder, "broadcast": BroadcastDecoder}[config.kind](config, precision)
+    kinds: dict[str, Any] = {"blobs": BlobDecoder, "cells": CellDecoder, "broadcast": BroadcastDecoder}
+    return kinds[config.kind](config, precision)
 
 
 def reconstruction(

@@ -1,4 +1,5 @@
 import contextlib
+import functools
 import json
 import shutil
 import tomllib
@@ -59,8 +60,9 @@ def test_discover_finds_the_things_of_a_world_and_writes_their_tracks(mpe):
     assert scores["novel"]["untrained_ari"] == 0  # its decoder starts blank
     tracks = pd.read_csv(mpe / "tracks.csv")
     assert list(tracks) == ["clip", "frame", "slot", "x", "y", "latent_action", "agency"]
-    slots = tracks.groupby(["clip", "frame"]).size()
-    assert (slots.filter(like="familiar").median(), slots.filter(like="novel").median()) == (4, 6)
+    first = tracks[(tracks["clip"] == "familiar 1") & (tracks.frame == 8)][["x", "y"]].to_numpy()
+    things = (1 + Discovered(mpe).view("familiar").truth.position[8, 0] * (1, -1)) * 32
+    assert np.linalg.norm(things[:, None] - first, axis=-1).min(1).max() < 2 and len(first) <= 6  # of ten slots
     assert Image.open(mpe / "overlay.gif").n_frames == 6 * 16 and (mpe / "slots.png").exists()
     assert json.loads((mpe / "run.json").read_text())["env_steps"] == UPDATES * 2 * 16
 
@@ -88,7 +90,7 @@ def test_a_stored_run_of_format_1_opens_and_resumes(root, tmp_path, train):
     assert Discovered(path).view("familiar").perception.codes.shape == (15, 32, 6)
     train(tmp_path, *load_discovery(path / "config.toml").runs, factory=make_video_trainer)
     assert json.loads((path / "run.json").read_text())["resumed_from"] == 64
-    assert pd.read_csv(path / "eval.csv").loss.tolist()[:-1] == pytest.approx(logged.tolist(), rel=0.02)
+    assert pd.read_csv(path / "eval.csv").loss.tolist()[:-1] == pytest.approx(logged.tolist(), rel=1e-3)
 
 
 def test_training_moves_every_part_and_lowers_the_loss(mpe):
@@ -128,7 +130,8 @@ def test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames(
 
 def test_so_does_one_on_a_task_of_the_suite(mpe):
     (run,) = load_study(settings={"task": "cluttered", "arms": ["vad"], "seeds": [0], "init_from": str(mpe)}).runs
-    fresh = jax.eval_shape(make_encoder(run).init, jax.random.key(0), np.zeros((1, 1, 64, 64, 3)))["params"]
+    init = functools.partial(make_encoder(run).init, method="initial")
+    fresh = jax.eval_shape(init, jax.random.key(0), np.zeros((1, 64, 64, 3)))["params"]
     params, frames = pretrained_encoder(run)
     assert jax.tree.map(np.shape, params) == jax.tree.map(np.shape, fresh) and frames == UPDATES * 2 * 16
 

@@ -1,6 +1,6 @@
 """Slots that track before any training, and a context that reads the moments of their masks."""
 
-from typing import Any
+from typing import Any, ClassVar
 
 import flax.linen as nn
 import jax.numpy as jnp
@@ -33,6 +33,9 @@ class MomentsModel(nn.Module):
     """The brightest of a frame, which are all that it reads."""
     goals: Intentions | None = None
     foresight: Foresight | None = None
+
+    adam: ClassVar[dict[str, float]] = {"b2": 0.99, "eps": 1e-8}
+    evaluation_batches: ClassVar[int] = 2
 
     def __call__(
         self, frames: Frames, real: Bool[Array, "T B"], places: Places | None, key: PRNGKeyArray, progress: Scalar
