@@ -40,7 +40,7 @@ SAVI_PIXEL, BROADCAST_PIXEL, SLOTS_PIXEL = 5120, 1024, 128
 class VideoTrainingConfig(Settings):
     """Training on video."""
 
-    updates: Annotated[int, Field(ge=1, le=10**8)] = 1600
+    updates: Annotated[int, Field(ge=1, le=10**8)] = 1200
     """Gradient steps."""
     batch_size: Annotated[int, Field(ge=1, le=4096)] = 8
     """Clips of 16 frames in each."""
@@ -74,6 +74,8 @@ class VideoEncoderConfig(Settings):
     """Larger frames are halved until they fit this side. It follows video.side."""
     start: Start = "even"
     """How slots begin: each with a learned place and look, or spread evenly and alike."""
+    backward_share: Fraction = 0.8
+    """The share of a gradient that goes back through each iteration. With all of it, some seeds blow up midway."""
 
 
 class VideoConfig(Settings):

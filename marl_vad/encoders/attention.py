@@ -9,9 +9,10 @@ from typing import Any, Literal, NamedTuple
 import flax.linen as nn
 import jax
 import jax.numpy as jnp
+import optax
 from jaxtyping import Array, Bool, Float
 
-from marl_vad.config.settings import Count, Table, Width, merge
+from marl_vad.config.settings import Count, Fraction, Table, Width, merge
 from marl_vad.encoders.convnet import PlaneDense, Planes, SmallCNN
 from marl_vad.encoders.interface import Representation, restarted
 from marl_vad.encoders.slot_attention import FEATURES, POSITION, Slots, join, moved
@@ -48,6 +49,7 @@ class SlotAttention(nn.Module):
     width: int = 8
     """A slot's learned features. Its position and velocity add four numbers."""
     begins: Start = "learned"
+    backward_share: float = 1.0
 
     def setup(self) -> None:
         drawn, is_even = nn.initializers.normal(0.5), self.begins == "even"
@@ -104,6 +106,7 @@ class SlotAttention(nn.Module):
 
     def step(self, slots: Slots, tokens: Tokens) -> Slots:
         """One iteration: each slot moves to the mean place of what it wins, and takes in its mean key."""
+        slots = slots if self.backward_share == 1 else optax.scale_gradient(slots, self.backward_share)
         look, won = slots[..., FEATURES], self.claims(slots, tokens) * tokens.weight[..., None, :] + 1e-6
         place, _, mass, keys = jnp.split(won @ tokens.keys.mT, [2, 3, 4], -1)
         gate, new = jnp.split(self.update(jnp.concatenate([keys / mass, jnp.log1p(mass), look], -1)), 2, -1)
@@ -133,6 +136,8 @@ class LearnedSlots(SmallCNN):
     start: Start = "learned"
     """How slots begin an episode. learned: each has its own place and look. even: they are spread evenly and alike, so
     that none is kept for one kind of thing, and until they learn, all cells count the same."""
+    backward_share: Fraction = 1.0
+    """The share of a gradient that goes back through each iteration. With all of it, long clips can blow it up."""
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:
@@ -141,7 +146,7 @@ class LearnedSlots(SmallCNN):
 
     def setup(self) -> None:
         self.cnn = self.convolutions()
-        self.attention = SlotAttention(self.num_slots, self.slot_width, self.start)
+        self.attention = SlotAttention(self.num_slots, self.slot_width, self.start, self.backward_share)
 
     def initial(self, frames: Frames) -> Representation:
         return Representation(slots=self.attention.start(self._tokens(frames)))
