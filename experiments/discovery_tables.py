@@ -41,11 +41,20 @@ def found() -> str:
                 over_seeds(vad, "foreground_ari", ".3f", within=(-1, 1)),
                 over_seeds(savi, "foreground_ari", ".3f", within=(-1, 1)),
             ]
-            cells += [f"{vad[name].mean():z.2f}" for name in ("untrained_ari", "untrained_nearest_ari")]
             cells += [over_seeds(vad, "agency_auroc", ".3f", within=(0, 1)), f"{vad.speed_auroc.mean():.3f}"]
             rows.append([f"`{world}`, {condition}", *cells, f"{vad.acceleration_auroc.mean():.3f}"])
-    masks = ["ARI, VAD", "SAVi", "Untrained", "By nearest slot"]
-    return table(["Scenes", *masks, "AUROC of agency", "Of speed", "Of acceleration"], rows)
+    return table(["Scenes", "ARI, VAD", "ARI, SAVi", "AUROC of agency", "Of speed", "Of acceleration"], rows)
+
+
+def segmented() -> str:
+    """A row per world, each cell for familiar and then novel scenes."""
+    scores, rows = world_scores(DISCOVERY), []
+    for world in WORLDS:
+        own = scores[scores.world == world].groupby(["model", "condition"]).mean(numeric_only=True)
+        vad, savi = (own.loc[model].loc[list(CONDITIONS)] for model in ("vad", "savi"))
+        pairs = [vad.foreground_ari, savi.foreground_ari, vad.untrained_ari, vad.untrained_nearest_ari]
+        rows.append([f"`{world}`", *("{:z.2f}/{:z.2f}".format(*pair) for pair in pairs)])
+    return table(["ARI", "VAD", "SAVi", "Untrained", "Untrained, by nearest slot"], rows)
 
 
 def _probed(protocol: str) -> str:
@@ -97,7 +106,7 @@ def imagined() -> str:
     return rational_table(rational_results(find_runs([DISCOVERY], ["jump"])))
 
 
-TABLES = (found, beside_the_thesis, strict_probes, thesis_probes, mirrored, imagined)
+TABLES = (found, segmented, beside_the_thesis, strict_probes, thesis_probes, mirrored, imagined)
 
 
 def write_reports() -> None:

@@ -68,7 +68,7 @@ def suite_rules() -> str:
 
 def suite_scores() -> str:
     groups = {f"`{task}`": [task] for task in TASKS} | {"**held out**": list(HELD_OUT), "**all**": list(TASKS)}
-    pairs = [("vad", other) for other in BASELINES[::-1]]
+    pairs = [("vad", REFERENCE), ("recon", REFERENCE), ("vad", "recon"), ("vad", "cnn")]
     rows = [
         [name, *(f"{own:z.2f}" for own in means().loc[tasks].mean()), *(lead(on(*tasks), *pair) for pair in pairs)]
         for name, tasks in groups.items()
