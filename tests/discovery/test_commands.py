@@ -215,6 +215,13 @@ def test_the_thesis_build_traces_on_video():
     watching = make_video_trainer(configured("jump", preset="thesis", episodes=32, batch_size=1))
     state, terms = jax.eval_shape(lambda: watching.update(watching.init(0)))
     assert state.params["encoder"]["attention"]["initial"].shape == (8, 128) and "loss/recon" in terms
+    see = functools.partial(watching.video_model.apply, previous=None, places=None, method="see")
+    assert jax.eval_shape(see, {"params": state.params}, np.zeros((3, 2, 64, 64, 3), np.uint8))[3].shape == (
+        3,
+        2,
+        64,
+        64,
+    )
 
 
 @pytest.mark.parametrize(

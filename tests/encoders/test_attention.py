@@ -36,6 +36,14 @@ def test_a_gradient_crosses_frames_but_not_the_start_of_an_episode(params):
     assert (np.abs(reached).max((2, 3, 4)) > 0).tolist() == [[True, False], [True, False], [True, True], [True, True]]
 
 
+def test_a_share_of_it_goes_back_through_each_iteration(params):
+    def reached(share):
+        attention = ATTENTION.clone(backward_share=share)
+        return jax.jit(jax.grad(lambda maps: attention.apply(params, maps)[-1].sum()))(MAPS)[1:]
+
+    np.testing.assert_allclose(reached(0.5), reached(1.0) * np.reshape([0.25, 0.5, 1], (3, 1, 1, 1, 1)), atol=1e-5)
+
+
 def test_maps_without_time_are_refused(params):
     with pytest.raises(ValueError, match="T B H W C"):
         ATTENTION.apply(params, MAPS[0])

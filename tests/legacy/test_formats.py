@@ -1,16 +1,18 @@
 """Stored runs of earlier formats. Their scores and the ends of their curves are the releases' own."""
 
+import functools
 import json
 import shutil
 
 import jax
+import numpy as np
 import pandas as pd
 import pytest
 
 import marl_vad
 from marl_vad.agents.agent import Inputs, rows
 from marl_vad.config.parts import ENCODERS
-from marl_vad.config.settings import differences
+from marl_vad.config.settings import differences, merge
 from marl_vad.reporting.watch import write_gif
 from marl_vad.storage.folder import RunFolder
 
@@ -61,6 +63,21 @@ def test_so_does_one_on_video(root, tmp_path):
     path = copied(root, tmp_path, "discover")
     assert run_job(Job(load_discovery(path / "config.toml").runs, path, factory=make_video_trainer)) == {}
     pd.testing.assert_frame_equal(*map(pd.read_csv, (path / "eval.csv", tmp_path / "discover/finished.csv")), rtol=0.01)
+
+
+def test_a_run_on_video_keeps_the_options_of_its_release(root):
+    from marl_vad.discovery.config import DiscoveryConfig
+    from marl_vad.discovery.network import make_video_model
+    from marl_vad.discovery.training import first_params
+
+    stored = RunFolder(root / "tests/fixtures/format_1/discover/vad/seed_0").config(DiscoveryConfig).model_dump()
+    options = {"goals": True, "horizon": 2, "context": "sum", "decoder": {"kind": "cells"}}
+    encoder = {"kind": "slots", "cnn": "cells", "grouping": "learned"}
+    model = make_video_model(DiscoveryConfig.open(merge(stored, options, {"encoder": encoder})))
+    params = jax.eval_shape(lambda: first_params(model, np.uint32(0)))
+    assert params.keys() == {"encoder", "context", "loss", "goals", "foresight"} and "attention" in params["encoder"]
+    see = functools.partial(model.apply, previous=None, places=None, method="see")
+    assert jax.eval_shape(see, {"params": params}, np.zeros((3, 2, 64, 64, 3), np.uint8))[1].shape[-1] == 48 + 6
 
 
 @pytest.mark.parametrize("arm", ["state", "vad"])
