@@ -27,7 +27,7 @@ from marl_vad.launch.job import Job
 from marl_vad.launch.worker import run_job
 
 SEEDS, TUNING_SEEDS = range(8), range(100, 108)
-MODEL_SEEDS, MODELS, UPDATES = range(5), ("vad", "savi"), 800
+MODEL_SEEDS, UPDATES = range(5), 800
 TUNED_ON = [source for source in SOURCES if source != KEPT_OUT]
 
 
@@ -103,12 +103,12 @@ def measure(out: Path) -> None:
     regions, counts, things = discovered([path for own in paths.values() for path in own], out, {}), [], []
     for source, own in paths.items():
         found = {("regions", 0): regions, ("classical", 0): {path: classical(path) for path in own}}
-        for model, seed in itertools.product(MODELS, MODEL_SEEDS):
-            found[model, seed] = discovered(own, out / source, learned(source) | {"arms": [model], "seeds": [seed]})
+        for seed in MODEL_SEEDS:
+            found["slots", seed] = discovered(own, out / source, learned(source) | {"seeds": [seed]})
         for ((tracker, seed), tracks), (clip, path) in itertools.product(found.items(), enumerate(own)):
             names = {"source": source, "clip": clip, "tracker": tracker, "seed": seed}
             counts.append(names | identity_counts(truth(path), tracks[path])._asdict())
-            if tracker not in MODELS:
+            if tracker != "slots":
                 things += [names | row for row in thing_scores(truth(path), tracks[path]).to_dict("records")]
     write(pd.DataFrame(counts), "identity.csv")
     write(pd.DataFrame(things), "agency.csv")

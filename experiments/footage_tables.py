@@ -20,10 +20,10 @@ def footage_identity() -> str:
     for source, own in pd.read_csv(FOOTAGE / "identity.csv").groupby("source", sort=False):
         totals = own.groupby(["tracker", "seed"])[list(IdentityCounts._fields)].sum()
         idf1 = totals.apply(lambda counts: IdentityCounts(*counts).idf1, axis=1)
-        slots = [bracketed(mean_interval(idf1[model].to_numpy()).within(0, 1), ".2f") for model in ("vad", "savi")]
+        slots = bracketed(mean_interval(idf1["slots"].to_numpy()).within(0, 1), ".2f")
         fixed = [f"{idf1[tracker].item():.2f}" for tracker in ("regions", "classical")]
-        rows.append([_name(source), fixed[0], str(SIDES[str(source)]), *slots, fixed[1]])
-    return table(["Source", "`regions`", "Side for `slots`", "VAD", "SAVi", "OpenCV"], rows)
+        rows.append([_name(source), fixed[0], slots, str(SIDES[str(source)]), fixed[1]])
+    return table(["Source", "`regions`", "`slots`", "At a side of", "OpenCV"], rows)
 
 
 def footage_agency() -> str:
