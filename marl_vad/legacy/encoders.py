@@ -13,7 +13,7 @@ from marl_vad.encoders.slot_attention import Features, LightAttention, PlainAtte
 from marl_vad.encoders.slots import Layout, RecurrentSlots
 from marl_vad.encoders.tokens import CellTokens, SaviCNN, Tokens, spread_squares
 from marl_vad.encoders.tracker import check_enough_slots, slot_for_each_thing
-from marl_vad.legacy.slot_settings import PLAIN, SlotMix
+from marl_vad.legacy.slot_settings import KINDS, SlotMix
 from marl_vad.rendering.display import Form
 from marl_vad.rendering.frames import PATCH, Frames, as_patches, measure_ink
 
@@ -69,7 +69,7 @@ class SlotEncoder(RecurrentSlots):
 class Plain(SlotEncoder):
     """Slots with no position built in, on the lit patches of a frame on black."""
 
-    config: SlotMix = SlotMix(**PLAIN)
+    config: SlotMix = SlotMix(**KINDS["plain"])
 
     @classmethod
     def settings(cls, task: Any, agent: int) -> Table:

@@ -6,7 +6,12 @@ from pydantic import Field, model_validator
 
 from marl_vad.config.settings import Count, Positive, Settings, Width
 
-PLAIN: dict[str, Any] = {"attention": "plain", "update": "gate", "num_slots": 10, "slot_width": 16}
+KINDS: dict[str, dict[str, Any]] = {
+    "light": {},
+    "plain": {"attention": "plain", "update": "gate", "num_slots": 10, "slot_width": 16},
+    "thesis": {"cnn": "savi", "attention": "plain", "num_slots": 6, "slot_width": 128, "cnn_width": 32},
+    "slots": {"cnn": "cells", "num_patches": 32},
+}
 
 
 class SlotMix(Settings):
@@ -67,6 +72,16 @@ class SlotMix(Settings):
 
 
 class EncoderConfig(SlotMix):
-    """That of a run on video."""
+    """The encoder, which turns frames into slots."""
 
     kind: Literal["slots"] | None = None
+    """light (the default), plain, thesis or slots. It brings the other settings, which flags override."""
+
+    @model_validator(mode="before")
+    @classmethod
+    def _kind_brings_its_settings(cls, data: Any) -> Any:
+        if not (isinstance(data, dict) and isinstance(data.get("kind"), str)):
+            return data
+        if (kind := data["kind"].strip().lower()) not in KINDS:
+            raise ValueError(f"unknown kind of slot encoder {kind!r}; choose from {', '.join(KINDS)}")
+        return KINDS[kind] | data | {"kind": kind if kind == "slots" else None}
