@@ -1,1 +1,1 @@
-"""Our encoders and losses as plain flax modules, for a trainer of the user's own. No I/O."""
+"""Our encoders and losses as plain flax modules, for a trainer of the user's own."""

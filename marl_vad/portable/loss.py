@@ -11,7 +11,7 @@ from jaxtyping import Array, ArrayLike, Float, PRNGKeyArray
 
 from marl_vad.config.agent import NO_LOSS
 from marl_vad.config.fields import field_values, group_defaults, groups_of, joined
-from marl_vad.config.parts import LOSSES
+from marl_vad.config.parts import ENCODERS, LOSSES
 from marl_vad.config.settings import Precision, Settings, Table, known_to, merge, nest, validate
 from marl_vad.encoders.attention import ON_SLOTS, SlotAttention
 from marl_vad.encoders.convnet import Flattened
@@ -21,6 +21,7 @@ from marl_vad.losses.interface import AuxiliaryLoss, Clip, LossOutput, Scalar
 from marl_vad.portable.clipping import LOSS
 from marl_vad.portable.inputs import Pixels, check_values, sequence
 from marl_vad.rendering.frames import Frames, as_images, frame_shape
+from marl_vad.studies.shipped import tuned_defaults
 
 Seen = Representation | Float[Array, "T B h w C"] | Float[Array, "T B K D"]
 ASKS_FOR = {"uses_actions": "actions", "uses_rewards": "rewards", "uses_encoder": "encode", "uses_policy": "policy"}
@@ -37,6 +38,7 @@ class Loss(nn.Module):
     kind: str = "vad"
     """A loss of `marl-vad list`, your own as `file.py:Class`, or "none"."""
     weight: float = 1.0
+    """Multiplies the weight that the suite's search chose for it: on `slots` if it is given slots, or on `cnn`."""
     settings: Any = FrozenDict()
     """Changes to the benchmark's, by their names in a study file: `{"vad.elbo_weight": 0.1}`."""
     check: bool = True
@@ -84,6 +86,7 @@ class _OnSlots(nn.Module):
         loss = _made(self.kind, recipe, nest(unfreeze(self.settings)))
         if missing := [name for need, name in ASKS_FOR.items() if getattr(loss, need) and getattr(clip, name) is None]:
             raise ValueError(f"the loss {self.kind} needs {missing[0]}=..., as marl_vad.Clip describes it")
+        tuned = tuned_defaults(ENCODERS.stored_name("cnn" if seen.slots is None else "slots"), self.kind)
         if seen.slots is None and (loss.needs_slots or loss.prefers_slots):
             seen = replace(seen, slots=SlotAttention()(jnp.asarray(seen.feature_map), clip.first))
         elif seen.slots is None and seen.features is None:
@@ -99,7 +102,8 @@ class _OnSlots(nn.Module):
                 return _represented(encode(as_images(altered), clip.first), jnp.shape(slots)[:2])
 
             clip = replace(clip, encode=encode_again, encode_target=encode_again)
-        return loss(replace(clip, slots=slots, representation=seen), key, progress)
+        value, terms = loss(replace(clip, slots=slots, representation=seen), key, progress)
+        return tuned.get("ppo", {}).get("loss_weight", 1.0) * value, terms
 
 
 class _Precise(Settings):

@@ -14,7 +14,7 @@ from marl_vad.config.sources import blaming
 from marl_vad.encoders.interface import Encoder
 from marl_vad.legacy.formats import encoder_kind, is_stored_run, mixes_slots, upgrade_settings
 from marl_vad.losses.interface import AuxiliaryLoss
-from marl_vad.studies.shipped import shipped
+from marl_vad.studies.shipped import tuned_defaults
 from marl_vad.tasks.interface import make_task
 
 
@@ -42,7 +42,7 @@ def with_defaults(asked: Table, tuned: bool = True) -> Table:
     parts = [kind if issubclass(kind, Encoder) else Encoder for role, kind in parts_of(settings) if role is ENCODERS]
     losses: list[Any] = [kind for _, kind in parts_of(settings) if issubclass(kind, AuxiliaryLoss)]
     reads = encoder_name(settings) if parts else agent.observes
-    best = shipped("tuned").get(reads, {}).get(agent.loss, {}) if tuned else {}
+    best = tuned_defaults(reads, agent.loss) if tuned else {}
     return merge(*(kind.settings(task, tested[0]) for kind in [*parts, *losses]), brought, best, asked)
 
 

@@ -7,7 +7,7 @@ import jax.numpy as jnp
 import numpy as np
 import pytest
 
-from marl_vad import Loss, ScannedCNN, ScannedSlots, UsageError, clip_apart
+from marl_vad import Loss, ScannedCNN, ScannedSlots, UsageError, clip_apart, load_study
 from marl_vad.portable.inputs import check_values
 
 KEY = jax.random.key(0)
@@ -76,6 +76,15 @@ def test_so_does_one_that_needs_the_encoder_or_the_policy(kind, term):
             return Loss(kind)(encode(frames, first), frames, first, encode=encode, policy=policy, actions=actions)
 
     assert term in traced(Network(), FRAMES[:1], FIRST[:1])[0][1]
+
+
+@pytest.mark.parametrize(("arm", "seen"), [("recon", SLOTS), ("recon-cnn", MAPS)])
+def test_the_default_weight_is_the_one_that_the_suite_s_runs_had(root, arm, seen):
+    published = load_study(config=root / "results/suite/study.toml", settings={"task": "centred", "arms": [arm]}).runs[
+        0
+    ]
+    value, terms = jax.jit(Loss("recon", check=False).init_with_output)(KEY, seen, FRAMES, FIRST)[0]
+    assert value == pytest.approx(published.ppo.loss_weight * published.recon.weight * terms["recon"])
 
 
 def test_settings_have_a_study_file_s_names():
