@@ -65,6 +65,11 @@ class Standings:
         return self.contest.edition.tasks if self.contest.edition else ()
 
     @property
+    def official(self) -> tuple[str, ...]:
+        """The sections in which the suite's protocol holds."""
+        return (ALL, *self.summed)
+
+    @property
     def scaled(self) -> pd.DataFrame:
         """The runs of those tasks that have a scale."""
         return self.runs[self.runs.task.isin(self.summed)].dropna(subset="final_normalised")
@@ -79,7 +84,7 @@ class Standings:
         table = pd.concat([rows for rows in families if len(rows)], ignore_index=True)
         faulty = [arm for arm, faults in self.contest.faults.items() if faults]
         table["provisional"] = table.arm.isin(faulty) | (table.seeds < edition.ranked_seeds)
-        table["provisional"] &= table.task.isin([ALL, *self.summed])
+        table["provisional"] &= table.task.isin(self.official)
         ranked = table[~(table.provisional | table.privileged)]
         table["rank"] = ranked.groupby("task").score.rank(method="min", ascending=False)
         places = table.assign(place=table.groupby("task", sort=False).ngroup())
@@ -116,8 +121,11 @@ class Standings:
                 row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], tables[arm], edition)
                 row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
                 row |= mean_interval(lead).columns("lead")
-                rows.append(row | (_gains(tables, arm, baseline) if baseline and len(lead) and label != ALL else {}))
-                paired.append((arm in self.contest.published and label in (ALL, *self.summed), lead))
+                # Blind's return may be all but 0, so a share of it is given only on request.
+                if baseline and len(lead) and label != ALL and (self.asked or baseline != FLOOR):
+                    row |= _gains(tables, arm, baseline)
+                rows.append(row)
+                paired.append((arm in self.contest.published and label in self.official, lead))
         return pd.DataFrame(rows).assign(lead_is_real=_are_real(paired))
 
 

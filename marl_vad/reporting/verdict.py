@@ -51,7 +51,7 @@ def cells(rows: pd.DataFrame) -> pd.DataFrame:
 
 def verdicts(standings: Standings, rows: pd.DataFrame) -> str:
     """A line for each arm of a section that is not a published one."""
-    own = rows[~(rows.arm.isin(standings.contest.published) & rows.task.isin([ALL, *standings.summed]))]
+    own = rows[~(rows.arm.isin(standings.contest.published) & rows.task.isin(standings.official))]
     return bullets(filter(None, (_verdict(standings, row) for _, row in own.iterrows())))
 
 

@@ -86,6 +86,16 @@ def test_scores_leads_and_files(store, tmp_path):
     assert len(list(report.folder.glob("*.pdf"))) == len(list(report.folder.glob("*.png"))) == 3
 
 
+def test_a_gain_over_blind_is_given_only_on_request(store, tmp_path, quick):
+    enter(store, tmp_path, "cnn", lambda *_: 0.5, tasks=["centred"])
+    plain, asked = (
+        write_report([tmp_path], baseline=baseline).summary.set_index(["arm", "task"]).loc["cnn", "centred"]
+        for baseline in (None, "blind")
+    )
+    assert plain.baseline == asked.baseline == "blind" and pd.isna(plain.final_gain)
+    assert asked.final_gain == pytest.approx(3 / 14)
+
+
 def test_an_arm_costs_the_mean_over_tasks_of_its_fastest_seed(store, tmp_path, quick):
     for task, seed, seconds in (("centred", 0, 9), ("centred", 1, 99), ("spread", 0, 59), ("spread", 1, 29)):
         enter(store, tmp_path, "vad", lambda *_: 1, [seed], [task], {"train_seconds": seconds})
