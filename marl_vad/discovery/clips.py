@@ -86,10 +86,8 @@ def places(clips: list[PreparedClip]) -> list[Float[np.ndarray, "F K 2"] | None]
 
 @functools.lru_cache(maxsize=2)
 def _read_clips(config: VideoConfig, as_released: bool) -> list[PreparedClip]:
-    videos = read_videos([Path(file) for file in config.files], config.every, as_released=as_released)
-    most = MOST_PIXELS // config.side**2 if config.tracker == "slots" and config.side else MAX_FRAMES
-    if sum(len(video.frames) for video in videos) > most:
-        raise UsageError(f"at this --video.side, slots take {most:,} frames; raise --video.every")
+    room = MOST_PIXELS // config.side**2 if config.tracker == "slots" and config.side else MAX_FRAMES
+    videos = read_videos([Path(file) for file in config.files], config.every, min(room, MAX_FRAMES), as_released)
     return [_prepare(video, config, as_released) for video in videos]
 
 

@@ -63,12 +63,12 @@ def read_videos(
     """Every `every`th frame of each clip, if there are at most `room` in all. Checks all before decoding any."""
     sources, left = [], room
     for path in paths:
-        sources.append(_open(path, left * every, as_released))
+        sources.append(_open(path, left * every, as_released, room))
         if (left := left - -(-sources[-1].count // every)) < 0:
-            raise _too_long(path)
+            raise _too_long(path, room)
     videos: list[Video] = []
     for source in sources:
-        videos.append(_read(source, every, room - sum(len(video.frames) for video in videos)))
+        videos.append(_read(source, every, room - sum(len(video.frames) for video in videos), room))
     return videos
 
 
@@ -82,11 +82,11 @@ def _fit(image: Image.Image, side: int) -> Picture:
     return np.asarray(image.resize((width, height), Image.Resampling.BOX))
 
 
-def _open(path: Path, most: int, as_released: bool) -> Source:
+def _open(path: Path, most: int, as_released: bool, room: int) -> Source:
     if path.is_dir():
         files = frames_as_released(path) if as_released else frames_among(path, files_in(path))
         if len(files) > most:
-            raise _too_long(path)
+            raise _too_long(path, room)
         source = open_stills(path, files)
     else:
         source = open_file(path, most)
@@ -96,11 +96,11 @@ def _open(path: Path, most: int, as_released: bool) -> Source:
     return source
 
 
-def _read(source: Source, every: int, room: int) -> Video:
+def _read(source: Source, every: int, left: int, room: int) -> Video:
     frames, times, preview = [], [], []  # type: ignore[var-annotated]
     for image, time in source.frames(every):
-        if len(frames) == room:
-            raise _too_long(source.path)
+        if len(frames) == left:
+            raise _too_long(source.path, room)
         frames.append(_fit(image, SIDE))
         times.append(time)
         if len(preview) < PREVIEW_FRAMES:
@@ -112,5 +112,5 @@ def _read(source: Source, every: int, room: int) -> Video:
     return Video(source, every, np.stack(frames), np.array(times), np.stack(preview), image.size)
 
 
-def _too_long(path: Path) -> UsageError:
-    return UsageError(f"{path} takes the clips past {MAX_FRAMES:,} frames; cut it, or raise --video.every")
+def _too_long(path: Path, room: int) -> UsageError:
+    return UsageError(f"{path} takes the clips past {room:,} frames; cut it, or raise --video.every")

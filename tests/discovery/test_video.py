@@ -294,7 +294,7 @@ def test_what_cannot_be_watched_is_refused_with_its_cause(message, tmp_path):
 def test_a_clip_may_fill_the_limit_but_not_pass_it(kind, tmp_path):
     path = SAVED[kind](tmp_path, clip())
     assert len(read_video(path, room=20).frames) == 20
-    with pytest.raises(UsageError, match="past 20,000 frames"):
+    with pytest.raises(UsageError, match="past 19 frames"):
         read_video(path, room=19)
 
 
@@ -309,3 +309,11 @@ def test_the_limits_are_checked_for_all_clips_before_any_is_decoded(tmp_path, mo
         read_videos([first, large])
     with pytest.raises(UsageError, match="No such file"):
         read_videos([first, tmp_path / "missing.mp4"])
+
+
+@pytest.mark.parametrize(("side", "limit"), [(64, 20_000), (256, 5_000)])
+def test_slots_take_fewer_frames_at_a_larger_side_and_say_so_before_decoding(side, limit, tmp_path):
+    for number in range(limit + 1):
+        (tmp_path / f"{number}.png").touch()
+    with pytest.raises(UsageError, match=f"past {limit:,} frames"):
+        read_clips(VideoConfig(files=[str(tmp_path)], tracker="slots", side=side))
