@@ -1,16 +1,17 @@
 """What the parts say of themselves, for `marl-vad list` and `--help`."""
 
 import ast
+import functools
 import inspect
 import itertools
 import textwrap
 from contextlib import suppress
 from pathlib import Path
 
-from pydantic import Field, create_model
+from pydantic import Field
 
 from marl_vad.config.agent import LossTraining, PolicyConfig
-from marl_vad.config.fields import groups_of, plain_group
+from marl_vad.config.fields import groups_of, new_group, plain_group
 from marl_vad.config.parts import ALGORITHMS, ENCODERS, LOSSES, TASKS, Role
 from marl_vad.config.run import OBSERVING, RunConfig
 from marl_vad.config.settings import Settings, UsageError
@@ -85,20 +86,25 @@ def _without(group: type[Settings], shown: set[tuple[str, str]]) -> type[Setting
 
 def _described(kind: type, role: Role) -> type[Settings]:
     """Its plain fields, each with the string under its line."""
-    said = {}
-    for base in reversed(kind.__mro__):
-        with suppress(OSError, TypeError, SyntaxError):  # it has no source
-            body = ast.parse(textwrap.dedent(inspect.getsource(base))).body[0].body  # type: ignore[attr-defined]
-            for above, below in itertools.pairwise(body):
-                if isinstance(above, ast.AnnAssign) and isinstance(below, ast.Expr):
-                    said[ast.unparse(above.target)] = ast.literal_eval(below.value)
+    said = {name: text for base in reversed(kind.__mro__) for name, text in _said_in(base).items()}
     group = plain_group(kind, role)
     return _like(
         group, {n: (f.annotation, Field(f.default, description=said.get(n))) for n, f in group.model_fields.items()}
     )
 
 
+@functools.cache
+def _said_in(kind: type) -> dict[str, str]:
+    said = {}
+    with suppress(OSError, TypeError, SyntaxError):  # it has no source
+        body = ast.parse(textwrap.dedent(inspect.getsource(kind))).body[0].body  # type: ignore[attr-defined]
+        for above, below in itertools.pairwise(body):
+            if isinstance(above, ast.AnnAssign) and isinstance(below, ast.Expr):
+                said[ast.unparse(above.target)] = ast.literal_eval(below.value)
+    return said
+
+
 def _like(group: type[Settings], fields: dict) -> type[Settings]:
-    other = create_model(group.__name__, __base__=Settings, __doc__=group.__doc__, **fields)
+    other = new_group(group.__name__, __base__=Settings, __doc__=group.__doc__, **fields)
     other.settings_table = group.settings_table
     return other

@@ -19,6 +19,9 @@ from marl_vad.config.settings import Precision, Settings, Table, as_group, merge
 
 FLAX_OWN = ("parent", "name")
 
+new_group: Any = functools.partial(create_model, __cls_kwargs__={"use_attribute_docstrings": False})
+"""Such a class has no source, and pydantic would search every module for it, once for each frame of the stack."""
+
 
 class Part:
     """What tasks, encoders, losses and algorithms may say of their settings. Annotated attributes are settings."""
@@ -67,9 +70,9 @@ def plain_group(kind: type, role: Role) -> type[Settings]:
                 fields[name] = _checkable(annotation, default), default
     table = getattr(kind, "settings_table", role.options)
     base: Any = Options if table == TASKS.options else Plain
-    group = create_model(kind.__name__, __base__=base, __doc__=kind.__doc__, **fields)
-    group.settings_table = table  # type: ignore[attr-defined]
-    return group  # type: ignore[return-value]
+    group = new_group(kind.__name__, __base__=base, __doc__=kind.__doc__, **fields)
+    group.settings_table = table
+    return group
 
 
 def groups_of(kind: type, role: Role) -> list[type[Settings]]:
@@ -109,7 +112,7 @@ def joined(groups: tuple[type[Settings], ...], table: str = "") -> Any:
         fields[name] = joined(own, prefix + name), Field({}, validate_default=True)
     if len(bases) == 1 and not fields:
         return bases[0]
-    return create_model(bases[0].__name__ if bases else table, __base__=bases or Settings, **fields)
+    return new_group(bases[0].__name__ if bases else table, __base__=bases or Settings, **fields)
 
 
 def _disputed(groups: Sequence[type[Settings]]) -> dict[str, Any]:
