@@ -54,7 +54,7 @@ def run_guide(page):
     script = {"__name__": "__main__"}
     exec("\n".join(blocks(page, "python")), script)
     assert script["firsts"][:, 0].nonzero()[0].tolist() == [0, 26]  # the rollout crosses a reset
-    assert script["history"][-1] < script["history"][0] - 0.5
+    assert script["history"][-1] < 0.95 * script["history"][0]
     return script
 
 
