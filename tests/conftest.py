@@ -57,6 +57,11 @@ SLOW = (
     "test_a_users_clip_is_tracked_in_its_own_pixels_and_a_changed_one_is_refused",
     "test_savi_starts_where_vad_does_and_rational_measures_it",
     "test_probe_and_mirror_report_again_without_the_checkpoint",
+    "test_learned_slots_follow_a_users_clip_at_the_side_that_is_asked_for",
+    "test_a_pixel_agent_starts_from_the_encoder_and_the_report_counts_its_frames",
+    "test_two_agents_on_pixels_recall_a_cue_only_with_a_memory[gru-qmix]",
+    "test_every_parameter_gets_a_gradient_and_every_first_ratio_is_one[vad-changes2]",
+    "test_seeds_that_are_queued_here_or_on_slurm_do_not_train_on_a_changed_file",
 )
 """These run only with `pytest -m slow`."""
 
