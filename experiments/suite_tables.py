@@ -7,7 +7,7 @@ import jax
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
-from published import folders, lead, mean_of, results, scores
+from published import RESULTS, folders, lead, mean_of, results, scores
 
 from marl_vad.config.run import task_config
 from marl_vad.config.suite import EXPERT, FLOOR, HELD_OUT, QUESTIONS, REFERENCE, TASKS, TRIAL, TUNING_TASKS
@@ -21,6 +21,8 @@ from marl_vad.reporting.wording import bracketed, table
 from marl_vad.tasks.interface import make_task
 
 FINAL, NORMALISED, BASELINES = "final_return", "final_normalised", ["cnn", REFERENCE]
+MINDS = ("pursuit", "adversary", "recipe")
+"""The tasks on which it pays to model another agent."""
 HEADLINE = {
     "state": "the true state",
     "cnn": "pixels, through a small CNN",
@@ -67,24 +69,40 @@ def suite_rules() -> str:
 
 
 def suite_scores() -> str:
-    groups = {f"`{task}`": [task] for task in TASKS} | {"**held out**": list(HELD_OUT), "**all**": list(TASKS)}
-    pairs = [("vad", REFERENCE), ("recon", REFERENCE), ("vad", "recon"), ("vad", "cnn")]
-    rows = [
-        [name, *(f"{own:z.2f}" for own in means().loc[tasks].mean()), *(lead(on(*tasks), *pair) for pair in pairs)]
-        for name, tasks in groups.items()
-    ]
-    return table(["Task", *(f"`{arm}`" for arm in means()), *("`{}` − `{}`".format(*pair) for pair in pairs)], rows)
+    own = means().T.assign(**{"Held out": means().loc[list(HELD_OUT)].mean()})
+    rows = [[f"`{arm}`", *row.map("{:z.2f}".format), mean_of(on(*TASKS), str(arm))] for arm, row in own.iterrows()]
+    return table(["Arm", *(f"`{task}`" for task in TASKS), "Held out", "All"], rows)
+
+
+def suite_leads() -> str:
+    """Each loss against its agent with none, and the tasks on which that interval leaves out zero."""
+    board, rows = pd.read_csv(RESULTS / "suite/report/leaderboard.csv"), []
+    losses = board[board.baseline.isin(BASELINES) & board.task.isin(TASKS)]
+    for (baseline, arm), own in losses.groupby(["baseline", "arm"]):
+        names = own.task.map("`{}`".format).where(~own.lead_is_real, own.task.map("**`{}`**".format))
+        where = [", ".join(names[side]) or "–" for side in (own.lead_low > 0, own.lead_high < 0)]
+        rows.append(
+            [f"`{arm}` − `{baseline}`", *(lead(on(*tasks), arm, baseline) for tasks in (TASKS, HELD_OUT)), *where]
+        )
+    return table(["Lead", "All", "Held out", "Helps on", "Harms on"], rows)
+
+
+def suite_minds() -> str:
+    groups = [*([task] for task in MINDS), TASKS]
+    pairs = [(f"vad{agent}", f"recon{agent}") for agent in ("-cnn", "")]
+    rows = [["`{}` − `{}`".format(*pair), *(lead(on(*tasks), *pair) for tasks in groups)] for pair in pairs]
+    return table(["Lead", *(f"`{task}`" for task in MINDS), "All nine"], rows)
 
 
 def thesis_gains() -> str:
-    runs = on("spread")
-    paired = runs[runs.seed.isin(runs.seed[runs.arm == "vad"])]
-    ours = [
-        gain(*(by_seed(paired, arm, column).spread.to_numpy() for arm in ("vad", REFERENCE)))
-        for column in ("early_return", FINAL)
-    ]
-    rows = [["`vad` over `pixel`, on `spread`", *(bracketed(own, "+z.1%") for own in ours)]]
-    return table(["", "Early gain", "Final gain"], [*rows, ["The thesis's table 5.1", "+21.8%", "+7.6%"]])
+    rows = []
+    for pair in (("vad-cnn", "cnn"), ("vad", REFERENCE)):
+        gains = (
+            gain(*(by_seed(on("spread"), arm, column).spread.to_numpy() for arm in pair))
+            for column in ("early_return", FINAL)
+        )
+        rows.append(["`{}` over `{}`".format(*pair), *(bracketed(own, "+z.1%") for own in gains)])
+    return table(["On `spread`", "Early gain", "Final gain"], [*rows, ["The thesis's table 5.1", "+21.8%", "+7.6%"]])
 
 
 def tuning() -> str:
@@ -97,19 +115,21 @@ def tuning() -> str:
 
 def transfer() -> str:
     """What each change does to the last evaluation, on the task's scale."""
-    changes = {
-        "`team`, beside another seed's agents": "return_crossed",
-        "`cluttered`, on a texture": "return_on_texture",
-    }
-    arms, ends, rows = [arm for arm in means() if arm != "state"], scale_ends(results("suite")), []
-    for (name, column), task in zip(changes.items(), ("team", "cluttered"), strict=True):
-        rows.append([name])
-        for arm in arms:
-            files = sorted(folders("suite").glob(f"{task}/{arm}/*/scores.json"))
-            own = pd.DataFrame(json.loads(file.read_text()) for file in files)
-            change = (own[column] - own.return_mean) / (ends[EXPERT] - ends[FLOOR])[task]
-            rows[-1].append(bracketed(mean_interval(change.to_numpy()), "+z.2f"))
-    return table(["Change in normalised return", *(f"`{arm}`" for arm in arms)], rows)
+    ends = scale_ends(results("suite"))
+
+    def change(arm: str, task: str, column: str) -> str:
+        files = sorted(folders("suite").glob(f"{task}/{arm}/*/scores.json"))
+        own = pd.DataFrame(json.loads(file.read_text()) for file in files)
+        shares = (own[column] - own.return_mean) / (ends[EXPERT] - ends[FLOOR])[task]
+        return bracketed(mean_interval(shares.to_numpy()), "+z.2f")
+
+    rows = [
+        [f"`{arm}`", change(arm, "team", "return_crossed"), change(arm, "cluttered", "return_on_texture")]
+        for arm in means().drop(columns="state")
+    ]
+    return table(
+        ["Change in normalised return", "`team`, beside another seed's agents", "`cluttered`, on a texture"], rows
+    )
 
 
 def draw_comparison(path: Path) -> None:
@@ -139,4 +159,14 @@ def draw_suite(path: Path) -> None:
     figure.savefig(path, dpi=110)
 
 
-TABLES = (suite_headline, suite_tasks, suite_rules, suite_scores, thesis_gains, tuning, transfer)
+TABLES = (
+    suite_headline,
+    suite_tasks,
+    suite_rules,
+    suite_scores,
+    suite_leads,
+    suite_minds,
+    thesis_gains,
+    tuning,
+    transfer,
+)

@@ -70,13 +70,11 @@ def test_each_arm_of_the_suite_has_its_best_trial_s_settings():
     assert set(families.groups) == set(results("suite").arm) - {"blind", "expert"}
 
 
-@pytest.mark.parametrize(("study", "provisional"), [("suite", {"vad": "it lacks the seeds 3 4"}), ("suite-1", {})])
-def test_the_suite_s_published_arms_follow_its_protocol(study, provisional):
+@pytest.mark.parametrize("study", ["suite", "suite-1"])
+def test_the_suite_s_published_arms_follow_its_protocol(study):
     faults = read_entries(find_runs([study]), [RESULTS / study]).faults
     assert faults.keys() == {run.arm for run in load_study(config=study, settings=ONE).runs}
-    assert {arm: [own.partition(" of ")[0] for own in faults[arm]] for arm in faults if faults[arm]} == {
-        arm: [fault] for arm, fault in provisional.items()
-    }
+    assert not any(faults.values())
 
 
 def test_bench_trains_a_built_in_arm_as_it_was_published():
