@@ -28,8 +28,9 @@ LEGEND = (
     f"is {FLOOR}'s final return and 1 the {EXPERT}'s; without those two arms it stays a raw mean return. Early is the "
     "first quarter of training, and final its last tenth. A lead is a difference of scores, and a gain one of returns "
     "as a share of the baseline's; both are paired by seed. Brackets and bands are 95% intervals over whole seeds. "
-    "A lead has a * if it is still clear of 0 after Bonferroni's correction for the number of leads. For L_VAD, "
-    "Muppidi (2025, table 5.1) reports an early gain of +21.8% and a final one of +7.6%."
+    "A lead has a * if it is still clear of 0 after Bonferroni's correction for the number of leads. Seconds are "
+    "the fastest seed's, on whichever machine trained it, so they compare only arms that had the same idle one. "
+    "For L_VAD, Muppidi (2025, table 5.1) reports an early gain of +21.8% and a final one of +7.6%."
 )
 PUBLISHED_REPORTS = Path("runs/published")
 
