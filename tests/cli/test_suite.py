@@ -30,8 +30,16 @@ def test_reproduce_agrees_with_the_same_runs(rerun, capsys):
 
 
 def test_reproduce_says_no_to_vad_s_curves_as_cnn_s(rerun, capsys):
-    for seed in range(3):
+    """Over the first three seeds, the two differ by less than another course of training may."""
+    for seed in range(5):
         shutil.copy(rerun / f"vad/seed_{seed}/eval.csv", rerun / f"cnn/seed_{seed}")
+    assert main(["reproduce", "--seeds", *"01234", "--out", str(rerun)]) == 1
+    assert "disagree with the published runs: cnn." in capsys.readouterr().out
+
+
+def test_reproduce_says_no_to_pixel_s_curves_as_cnn_s_on_its_own_three_seeds(rerun, capsys):
+    for seed in range(3):
+        shutil.copy(rerun / f"pixel/seed_{seed}/eval.csv", rerun / f"cnn/seed_{seed}")
     assert main(["reproduce", "--out", str(rerun)]) == 1
     assert "disagree with the published runs: cnn." in capsys.readouterr().out
 
