@@ -15,6 +15,7 @@ from marl_vad.config.run import RunConfig
 from marl_vad.config.settings import Width
 
 MIXER = "mixer"
+SMALL = nn.initializers.variance_scaling(0.01, "fan_in", "truncated_normal")
 
 
 class Mixer(NamedTuple):
@@ -31,7 +32,10 @@ class Mixer(NamedTuple):
 
 
 class HyperNetworks(nn.Module):
-    """The global state to a `Mixer`."""
+    """The global state to a `Mixer`, which starts near the sum of the agents' values.
+
+    From the usual first weights it would magnify their errors many times, and their networks would die to silence it.
+    """
 
     num_agents: int
     mixer_width: int
@@ -39,14 +43,18 @@ class HyperNetworks(nn.Module):
 
     @nn.compact
     def __call__(self, state: Float[Array, "*batch F"], available: None = None) -> Mixer:
-        def two_layers(name: str, hidden: int, outputs: int) -> Array:
-            return nn.Dense(outputs, name=f"{name}_out")(nn.relu(nn.Dense(hidden, name=name)(state)))
+        def dense(name: str, inputs: Array, outputs: int, start: float = 0.0) -> Array:
+            return nn.Dense(outputs, kernel_init=SMALL, bias_init=nn.initializers.constant(start), name=name)(inputs)
 
-        first = two_layers("first", self.width, self.num_agents * self.mixer_width)
+        def two_layers(name: str, hidden: int, outputs: int, start: float = 0.0) -> Array:
+            return dense(f"{name}_out", nn.relu(nn.Dense(hidden, name=name)(state)), outputs, start)
+
+        even = self.mixer_width**-0.5
+        first = two_layers("first", self.width, self.num_agents * self.mixer_width, even)
         return Mixer(
             jnp.abs(first.reshape(*state.shape[:-1], self.num_agents, self.mixer_width)),
-            nn.Dense(self.mixer_width, name="first_bias")(state),
-            jnp.abs(two_layers("second", self.width, self.mixer_width)),
+            dense("first_bias", state, self.mixer_width),
+            jnp.abs(two_layers("second", self.width, self.mixer_width, even)),
             two_layers("second_bias", self.mixer_width, 1)[..., 0],
         )
 

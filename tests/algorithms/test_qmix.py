@@ -18,6 +18,14 @@ def test_the_mixer_gives_the_values_of_jaxmarl_s():
     assert (jax.grad(lambda values: mixer(values).sum())(values) > 0).all()
 
 
+@pytest.mark.parametrize("width", [8, 32, 64])
+def test_a_new_mixer_passes_an_agent_s_error_on_at_about_its_size(width):
+    network, states = HyperNetworks(3, width, 64), wave((50, 18))
+    mixer = network.apply(network.init(jax.random.key(0), states), states)
+    slopes = jax.grad(lambda values: mixer(values).sum())(np.zeros((50, 3), np.float32))
+    np.testing.assert_allclose(slopes, 1, atol=0.4)
+
+
 @pytest.mark.parametrize(("algorithm", "earned"), [("vdn", 7), ("qmix", 8)])
 def test_the_two_step_game_of_its_paper(game, trained, algorithm, earned):
     """As there, every action is explored alike, and a target looks one step ahead."""
