@@ -9,7 +9,7 @@ from marl_vad.config.files import read_toml
 from marl_vad.config.parts import ENCODERS
 from marl_vad.config.photographs import photographs_digest
 from marl_vad.config.run import RunConfig, agent_config, encoder_name, parts_of, run_model, task_config
-from marl_vad.config.settings import Table, known_to, merge, validate
+from marl_vad.config.settings import Table, flatten, known_to, merge, nest, setting_names, validate
 from marl_vad.config.sources import blaming
 from marl_vad.encoders.interface import Encoder
 from marl_vad.legacy.formats import encoder_kind, is_stored_run, mixes_slots, upgrade_settings
@@ -42,8 +42,10 @@ def with_defaults(asked: Table, tuned: bool = True) -> Table:
     parts = [kind if issubclass(kind, Encoder) else Encoder for role, kind in parts_of(settings) if role is ENCODERS]
     losses: list[Any] = [kind for _, kind in parts_of(settings) if issubclass(kind, AuxiliaryLoss)]
     reads = encoder_name(settings) if parts else agent.observes
-    best = tuned_defaults(reads, agent.loss) if tuned else {}
-    return merge(*(kind.settings(task, tested[0]) for kind in [*parts, *losses]), brought, best, asked)
+    best = flatten(tuned_defaults(reads, agent.loss)) if tuned else {}
+    if "ppo.learning_rate" not in setting_names(run_model(settings)):
+        best.pop("ppo.encoder_rate", None)  # a multiple of PPO's rate, which can be too fast for another algorithm
+    return merge(*(kind.settings(task, tested[0]) for kind in [*parts, *losses]), brought, nest(best), asked)
 
 
 def _pretrained(asked: Table) -> Table:

@@ -91,6 +91,12 @@ def test_wide_presets_keep_their_minibatch_size(changes, count):
     assert load_study("wide", settings=changes).runs[0].ppo.minibatches == count
 
 
+@pytest.mark.parametrize(("algorithm", "rate"), [("ippo", 3.6), ("mappo", 3.6), ("vdn", 1.2), ("qmix", 1.2)])
+def test_a_rate_that_was_tuned_under_ppo_stays_with_ppo(algorithm, rate):
+    (run,) = load_study(settings={"arms": ["vad"], "seeds": [0], "algorithm": algorithm}).runs
+    assert (run.ppo.encoder_rate, run.ppo.loss_weight) == (rate, 0.1)
+
+
 def test_an_arm_may_have_fewer_of_the_files_seeds(tmp_path):
     text = 'arms = ["pixel", "vad-self"]\nseeds = [4, 5, 6]\nseed_counts.VAD-self = 1'
     assert [config.seed for config in study_of(tmp_path, text).runs] == [4, 5, 6, 4]
