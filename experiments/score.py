@@ -1,4 +1,4 @@
-"""Store what `marl-vad eval` says of each pixel agent of a study, as its scores.json. The runs need their checkpoints.
+"""Store what `marl-vad eval` says of each run of a study, as its scores.json. The runs need their checkpoints.
 
 python experiments/score.py runs/plain --diagnose --num-agents 4 5
 """
@@ -27,13 +27,12 @@ def main() -> None:
     from marl_vad.reporting.diagnose import diagnose
 
     for folder in folders:
-        if not (run := marl_vad.TrainedRun(folder)).config.sees_pixels:
-            continue
-        scores: dict[str, Any] = run.scores() | (diagnose(run) if arguments.diagnose else {})
+        sees = (run := marl_vad.TrainedRun(folder)).config.sees_pixels
+        scores: dict[str, Any] = run.scores() | (diagnose(run) if sees and arguments.diagnose else {})
         for count in arguments.num_agents:
             among = marl_vad.TrainedRun(folder, count)
             scores[f"return_among_{count}"] = float(among.trainer.evaluate(among.state)["return_mean"].mean())
-        if name := arguments.background:
+        if sees and (name := arguments.background):
             moved = marl_vad.TrainedRun(folder, background={"background": name})
             scores[f"return_on_{name}"] = float(moved.trainer.evaluate(moved.state)["return_mean"].mean())
         if arguments.cross:
