@@ -11,8 +11,6 @@ import json
 import math
 import multiprocessing
 import os
-import platform
-import re
 import resource
 import runpy
 import sys
@@ -181,15 +179,9 @@ def main() -> None:
         parser.error(f"{arguments.jaxmarl} is not a clone of JaxMARL: it has no {speed_rivals.FROM_PIXELS}")
     arguments.out.parent.mkdir(parents=True, exist_ok=True)
 
-    numbers = {"cpu": cpu_name()} | alone(provenance) | measure(arguments.jaxmarl)
+    numbers = alone(provenance) | measure(arguments.jaxmarl)
     arguments.out.write_text(json.dumps(numbers, indent=2) + "\n")
     print(speed_table(numbers))
-
-
-def cpu_name() -> str:
-    info = Path("/proc/cpuinfo")
-    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
-    return names[0] if names else platform.processor()
 
 
 if __name__ == "__main__":

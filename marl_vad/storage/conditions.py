@@ -99,14 +99,20 @@ class Conditions:
         own_tables = (tables[0] ^ tables[1]) - {"init_from", *TASK}  # a user's loss may have a table of its own
         alike = self.sees_pixels and other.sees_pixels
         theirs = (*ARM, *OF_THE_LOSS, *own_tables, *(() if alike else ("render",)))
-        differences = self.against(other).items()
-        return {name: pair for name, pair in differences if not under(name, theirs) and (alike or None not in pair)}
+        differences = {name: pair for name, pair in self.against(other).items() if not under(name, theirs)}
+        if "encoder.kind" in differences:  # then the sizes of one say nothing of the other's
+            differences = {name: pair for name, pair in differences.items() if not _is_a_size(name)}
+        return {name: pair for name, pair in differences.items() if alike or None not in pair}
 
     def confounds(self, other: "Conditions") -> list[str]:
         """What would be taken for the work of a loss, if these two arms were set against each other."""
         if not any(under(name, ("agent.loss",)) for name in self.against(other)):
             return []
         return [name for name in self.beside_the_loss(other) if not under(name, TUNED)]
+
+
+def _is_a_size(name: str) -> bool:
+    return under(name, ("encoder",)) and name != "encoder.kind"
 
 
 def _is_data(name: str) -> bool:

@@ -2,6 +2,7 @@
 
 import json
 import platform
+import re
 import shutil
 import subprocess
 import time
@@ -18,7 +19,14 @@ PACKAGES = ("marl-vad", "jax", "jaxlib", "flax", "optax", "distrax", "jaxmarl", 
 
 def provenance() -> dict[str, Any]:
     versions = {"python": platform.python_version()} | {name: metadata.version(name) for name in PACKAGES}
-    return {"versions": versions, "git_commit": _commit(), "device": jax.devices()[0].device_kind}
+    return {"versions": versions, "git_commit": _commit(), "device": jax.devices()[0].device_kind, "cpu": _cpu()}
+
+
+def _cpu() -> str:
+    """Its model decides how numbers round, and what the seconds mean."""
+    info = Path("/proc/cpuinfo")
+    names = re.findall(r"model name\s*: (.*)", info.read_text()) if info.exists() else []
+    return names[0] if names else platform.processor()
 
 
 def _commit() -> str | None:

@@ -165,6 +165,7 @@ def test_a_loss_gets_no_verdict_beside_another_encoder_unless_that_is_asked_for(
         store(tmp_path, "spr", seed, -10 - seed / 2)
     report = write_report([tmp_path])
     assert "no verdict on spr" in report.digest and "not keypoints`" in report.digest
+    assert report.digest.count("`encoder.") == 1
     assert "ahead" not in report.digest and report.summary.lead.isna().all()
     assert main(["report", str(tmp_path), "--baseline", "pixel"]) == 0
     claims = [line for line in capsys.readouterr().out.splitlines() if "spr is ahead of pixel" in line]
