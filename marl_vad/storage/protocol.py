@@ -21,7 +21,7 @@ OF_THE_ARM = (
     *("policy.readout", "policy.readout_features"),
 )
 """What an entry may choose, besides its parts and their tables. The suite fixes all else."""
-OF_THE_SCENE = ("num_slots", "num_patches", "num_actions")
+OF_THE_SCENE = ("num_slots", "num_patches", "num_actions", "curl.shift", "drq.shift")
 """A part takes these from each task."""
 YOURS = ".yours"
 """After the name of an entry that a published arm has too."""
@@ -74,11 +74,14 @@ def check_entries(suite: Suite, preset: str | None, out: Path | None = None) -> 
     for version in {run.edition.version for run in stored} - {CURRENT.version}:
         raise UsageError(f"{out} holds runs of version {version} of the suite; choose another --out")
     stored = [run for run in stored if run.task in TASKS]
+    firsts: dict[str, Conditions] = {}
     for task in (task for task in suite if task in TASKS):
         for arm, run in {run.arm: run for run in suite[task].runs}.items():
             asked = Conditions.asked(run)
             if why := _departure(asked, task, CURRENT, preset):
                 raise UsageError(f"{arm} can't enter {task}: {why}; compare can run that")
+            for why in _inconsistency([firsts.setdefault(arm, asked), asked]):
+                raise UsageError(f"{arm} can't enter, as {why} from task to task; give it one value for all")
             for why in _inconsistency([asked, *(own.conditions for own in stored if own.arm == arm)]):
                 raise UsageError(f"{out} holds another {arm}, so {why}; give it a new name, or choose another --out")
 

@@ -4,8 +4,10 @@ import pandas as pd
 import pytest
 
 from marl_vad import UsageError, write_report
+from marl_vad.config.parts import LOSSES
 from marl_vad.reporting import report as reporting
 from marl_vad.storage.packed import pack, unpack
+from marl_vad.storage.protocol import check_entries
 from marl_vad.studies import shipped
 from marl_vad.studies.entries import load_suite, with_references
 
@@ -160,6 +162,16 @@ def test_an_arm_that_is_not_whole_has_no_suite_score(store, tmp_path, quick, unm
     unmoved(report := write_report([tmp_path]))
     own = report.summary[report.summary.arm == "vad"]
     assert "all" not in set(own.task) and own["rank"].isna().all() and "vad has no suite score" in report.digest
+
+
+def test_what_built_in_parts_take_from_each_task_is_no_breach_but_an_arm_s_own_change_is():
+    arms = [*(loss for loss in LOSSES.names if loss != "imitation"), "vad-tracker", "drq-cnn", "keypoints"]
+    suite = load_suite(["spread", "smax"], settings={"arms": arms, "seeds": [0]})
+    assert [study.runs[arms.index("drq")].drq.shift for study in suite.values()] == [4, 2]
+    check_entries(suite, None)
+    suite |= load_suite(["smax"], settings={"arms": ["drq"], "seeds": [0], "drq": {"weight": 5.0}})
+    with pytest.raises(UsageError, match=r"drq can't enter, as its runs differ in drq\.weight from task to task"):
+        check_entries(suite, None)
 
 
 def test_a_loss_leads_only_an_arm_that_differs_in_nothing_else(store, tmp_path, quick):
