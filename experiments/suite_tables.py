@@ -89,7 +89,7 @@ def suite_leads() -> str:
 
 def suite_minds() -> str:
     groups = [*([task] for task in MINDS), TASKS]
-    pairs = [("vad", "recon"), ("vad-cnn", "recon-cnn"), ("liam-cnn", "recon-cnn")]
+    pairs = [("vad", "recon"), ("vad", "savi"), ("vad-cnn", "recon-cnn"), ("liam-cnn", "recon-cnn")]
     rows = [["`{}` − `{}`".format(*pair), *(lead(on(*tasks), *pair) for tasks in groups)] for pair in pairs]
     return table(["Lead", *(f"`{task}`" for task in MINDS), "All nine"], rows)
 

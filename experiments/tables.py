@@ -15,6 +15,7 @@ import discovery_tables
 import footage_tables
 import own_trainers
 import pandas as pd
+import side_tables
 import suite_tables
 from published import RESULTS, ROOT, folders
 from speed import speed_table
@@ -26,8 +27,8 @@ from marl_vad.reporting.wording import table
 from marl_vad.storage.folder import RunFolder
 from marl_vad.studies.shipped import published_studies
 
-PAGES = (agent_tables, discovery_tables, footage_tables, suite_tables)
-REPORTS = [name for name in published_studies() if name not in ("suite-1", "uninformed")]
+PAGES = (agent_tables, discovery_tables, footage_tables, side_tables, suite_tables)
+REPORTS = [name for name in published_studies() if name not in ("suite-1", "tracker", "uninformed")]
 """The studies whose reports are kept."""
 BLOCK = re.compile(r"<!-- table: (\w+) -->\n.*?<!-- end -->", re.DOTALL)
 
