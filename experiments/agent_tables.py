@@ -1,9 +1,7 @@
 """The tables of the studies beside the suite, in docs/results.md and docs/method.md."""
 
-import json
-
 import pandas as pd
-from published import folders, mean_of, scores
+from published import evaluated, mean_of, scores
 
 from marl_vad.config.suite import FLOOR
 from marl_vad.evaluation.intervals import mean_interval
@@ -24,7 +22,7 @@ STUDIES = {
 
 def _measured(study: str, arm: str, name: str, style: str) -> str:
     """The mean of what `eval` says of each run."""
-    found = pd.DataFrame(json.loads(path.read_text()) for path in folders(study).glob(f"{arm}/*/scores.json"))
+    found = evaluated(study, arm)
     return format(found[name].mean(), style) if name in found else "–"
 
 

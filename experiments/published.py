@@ -1,5 +1,6 @@
 """The studies in results/, read for the docs' tables."""
 
+import json
 import tempfile
 from functools import cache
 from pathlib import Path
@@ -33,6 +34,14 @@ def folders(study: str) -> Path:
     """Its runs as folders again, for the code that reads what was measured beside each."""
     unpack(RESULTS / study, out := Path(_SCRATCH.name, study))
     return out
+
+
+def evaluated(study: str, arms: str) -> pd.DataFrame:
+    """What `eval` says of each run in the arms' folders, which may be a pattern, with its arm and seed."""
+    files = sorted(folders(study).glob(f"{arms}/seed_*/scores.json"))
+    return pd.DataFrame(
+        {"arm": file.parts[-3], "seed": file.parts[-2]} | json.loads(file.read_text()) for file in files
+    )
 
 
 def lead(runs: pd.DataFrame, arm: str, other: str, column: str = "score", style: str = "+z.2f") -> str:

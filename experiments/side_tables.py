@@ -1,9 +1,7 @@
 """The tables of the side studies, in docs/results.md: the suite's main arms under other conditions."""
 
-import json
-
 import pandas as pd
-from published import folders, lead, scores
+from published import evaluated, lead, scores
 
 from marl_vad.config.suite import EXPERT, FLOOR, REFERENCE, TASKS
 from marl_vad.reporting.wording import table
@@ -20,10 +18,7 @@ STUDIES = {
 
 def _among_four() -> pd.DataFrame:
     """A row per run. Its score is its last return among four agents, where `blind` and the expert are four too."""
-    runs = pd.DataFrame(
-        {"task": "team", "arm": file.parts[-3], "seed": file.parts[-2]} | json.loads(file.read_text())
-        for file in folders("four-agents").glob("*/seed_*/scores.json")
-    )
+    runs = evaluated("four-agents", "*").assign(task="team")
     ends = runs.groupby("arm").return_among_4.mean()
     return runs.assign(score=(runs.return_among_4 - ends[FLOOR]) / (ends[EXPERT] - ends[FLOOR]))
 

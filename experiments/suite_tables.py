@@ -1,13 +1,12 @@
 """The tables and the pictures of the suite, in the README, docs/suite.md and docs/results.md."""
 
-import json
 from pathlib import Path
 
 import jax
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
-from published import RESULTS, folders, lead, mean_of, results, scores
+from published import RESULTS, evaluated, lead, mean_of, results, scores
 
 from marl_vad.config.run import task_config
 from marl_vad.config.suite import EXPERT, FLOOR, HELD_OUT, QUESTIONS, REFERENCE, TASKS, TRIAL, TUNING_TASKS
@@ -118,8 +117,7 @@ def transfer() -> str:
     ends = scale_ends(results("suite"))
 
     def change(arm: str, task: str, column: str) -> str:
-        files = sorted(folders("suite").glob(f"{task}/{arm}/*/scores.json"))
-        own = pd.DataFrame(json.loads(file.read_text()) for file in files)
+        own = evaluated("suite", f"{task}/{arm}")
         shares = (own[column] - own.return_mean) / (ends[EXPERT] - ends[FLOOR])[task]
         return bracketed(mean_interval(shares.to_numpy()), "+z.2f")
 
