@@ -8,8 +8,9 @@ from pathlib import Path
 import pandas as pd
 
 from marl_vad import load_results
+from marl_vad.config.suite import CURRENT
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.scores import by_seed, leads, run_scores, scale_ends
+from marl_vad.evaluation.scores import by_seed, leads, on_ranked_seeds, run_scores, scale_ends
 from marl_vad.reporting.wording import bracketed
 from marl_vad.storage.packed import unpack
 
@@ -24,9 +25,15 @@ def results(study: str) -> pd.DataFrame:
 
 
 @cache
+def scale() -> pd.DataFrame:
+    """The suite's."""
+    return scale_ends(on_ranked_seeds(results("suite"), CURRENT))
+
+
+@cache
 def scores(study: str) -> pd.DataFrame:
     """A row per run, on the suite's scale."""
-    return run_scores(results(study), scale_ends(results("suite")))
+    return run_scores(results(study), scale())
 
 
 @cache

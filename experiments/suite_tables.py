@@ -6,12 +6,12 @@ import jax
 import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
-from published import RESULTS, evaluated, lead, mean_of, results, scores
+from published import RESULTS, evaluated, lead, mean_of, results, scale, scores
 
 from marl_vad.config.run import task_config
-from marl_vad.config.suite import EXPERT, FLOOR, HELD_OUT, QUESTIONS, REFERENCE, TASKS, TRIAL, TUNING_TASKS
+from marl_vad.config.suite import CURRENT, EXPERT, FLOOR, HELD_OUT, QUESTIONS, REFERENCE, TASKS, TRIAL, TUNING_TASKS
 from marl_vad.evaluation.intervals import mean_interval
-from marl_vad.evaluation.scores import by_seed, gain, run_scores, scale_ends
+from marl_vad.evaluation.scores import by_seed, gain, leads, on_ranked_seeds, run_scores, scale_ends
 from marl_vad.rendering.backgrounds import make_background
 from marl_vad.rendering.render import render
 from marl_vad.rendering.scene import Scene
@@ -31,17 +31,23 @@ HEADLINE = {
 
 
 def on(*tasks: str) -> pd.DataFrame:
+    """Every seed, for differences."""
     return scores("suite")[scores("suite").task.isin(tasks)]
+
+
+def ranked(*tasks: str) -> pd.DataFrame:
+    """The seeds that all arms have, for their own scores."""
+    return on_ranked_seeds(on(*tasks), CURRENT)
 
 
 def means(column: str = "score") -> pd.DataFrame:
     """A row per task, and a column per arm that learns, the best first."""
-    own = scores("suite").pivot_table(column, "task", "arm").loc[list(TASKS)].drop(columns=[FLOOR, EXPERT])
+    own = ranked(*TASKS).pivot_table(column, "task", "arm").loc[list(TASKS)].drop(columns=[FLOOR, EXPERT])
     return own[own.mean().sort_values(ascending=False).index]
 
 
 def suite_headline() -> str:
-    rows = [[what, mean_of(on("centred"), arm), mean_of(on(*TASKS), arm)] for arm, what in HEADLINE.items()]
+    rows = [[what, mean_of(ranked("centred"), arm), mean_of(ranked(*TASKS), arm)] for arm, what in HEADLINE.items()]
     return table(["The agent sees", "Score on that task", "Over all nine"], rows)
 
 
@@ -54,22 +60,21 @@ def suite_rules() -> str:
     finals, rows = means(NORMALISED), []
     control = scores("uninformed").groupby("task")[NORMALISED].mean()
     for task in TASKS:
-        floor, expert = (by_seed(on(task), arm, FINAL)[task] for arm in (FLOOR, EXPERT))
+        (floor, expert), noise = scale().loc[task], by_seed(on(task), FLOOR, FINAL)[task].std()
         rules = [
             (finals.loc[task, BASELINES].max(), 0.3),
-            (means().state[task] - means().loc[task, BASELINES].max(), 0.15),
+            (min(leads(on(task), "state", arm).mean() for arm in BASELINES), 0.15),
             *([(finals.state[task] - control[task], 0.3)] if task in control else []),
         ]
         cells = [f"{value:z.2f}" if value >= least else f"**{value:z.2f}**" for value, least in rules]
-        scale = (expert.mean() - floor.mean()) / floor.std() if floor.std() else float("inf")
-        ends = [f"{floor.mean():z.1f}", f"{expert.mean():.1f}", f"{scale:.0f}".replace("inf", "∞")]
+        ends = [f"{floor:z.1f}", f"{expert:.1f}", f"{(expert - floor) / noise:.0f}"]
         rows.append([f"`{task}`", *ends, *cells, "–"][:7])
     return table(["Task", "`blind`", "`expert`", "Scale", "Baseline", "Room", "Needs the other"], rows)
 
 
 def suite_scores() -> str:
     own = means().T.assign(**{"Held out": means().loc[list(HELD_OUT)].mean()})
-    rows = [[f"`{arm}`", *row.map("{:z.2f}".format), mean_of(on(*TASKS), str(arm))] for arm, row in own.iterrows()]
+    rows = [[f"`{arm}`", *row.map("{:z.2f}".format), mean_of(ranked(*TASKS), str(arm))] for arm, row in own.iterrows()]
     return table(["Arm", *(f"`{task}`" for task in TASKS), "Held out", "All"], rows)
 
 
@@ -114,11 +119,10 @@ def tuning() -> str:
 
 def transfer() -> str:
     """What each change does to the last evaluation, on the task's scale."""
-    ends = scale_ends(results("suite"))
 
     def change(arm: str, task: str, column: str) -> str:
         own = evaluated("suite", f"{task}/{arm}")
-        shares = (own[column] - own.return_mean) / (ends[EXPERT] - ends[FLOOR])[task]
+        shares = (own[column] - own.return_mean) / (scale()[EXPERT] - scale()[FLOOR])[task]
         return bracketed(mean_interval(shares.to_numpy()), "+z.2f")
 
     rows = [
@@ -131,7 +135,8 @@ def transfer() -> str:
 
 
 def draw_comparison(path: Path) -> None:
-    curves = results("suite").query("task == 'centred'").set_index("arm").loc[[*HEADLINE, FLOOR]].reset_index()
+    curves = on_ranked_seeds(results("suite"), CURRENT).query("task == 'centred'")
+    curves = curves.set_index("arm").loc[[*HEADLINE, FLOOR]].reset_index()
     with sns.axes_style("whitegrid"):
         figure = Figure(figsize=(5.2, 3.2), layout="constrained")
         plot_arms(axes := figure.subplots(), curves, "return_mean")

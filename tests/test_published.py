@@ -6,8 +6,8 @@ import tables
 from published import RESULTS, ROOT, results, scores
 
 from marl_vad import load_study
-from marl_vad.config.suite import TRIALS
-from marl_vad.evaluation.scores import run_scores, scale_ends
+from marl_vad.config.suite import CURRENT, TRIALS
+from marl_vad.evaluation.scores import on_ranked_seeds, run_scores, scale_ends
 from marl_vad.launch.reproducing import published_suite
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.packed import read_pack
@@ -39,7 +39,8 @@ def test_the_docs_show_what_is_in_results():
 def test_stored_reports_are_those_of_the_stored_runs(study):
     (path,) = (RESULTS / study).glob("report/[sl]*.csv")
     stored = pd.read_csv(path).set_index(["task", "arm"]).final_return
-    expected = scores(study).groupby(["task", "arm"]).final_return.mean()
+    runs = on_ranked_seeds(scores(study), CURRENT) if study == CURRENT.study else scores(study)
+    expected = runs.groupby(["task", "arm"]).final_return.mean()
     assert stored[expected.index].tolist() == pytest.approx(expected.tolist())
 
 

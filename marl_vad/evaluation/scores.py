@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 
 from marl_vad.config.schedule import WINDOWS
-from marl_vad.config.suite import EXPERT, FLOOR
+from marl_vad.config.suite import EXPERT, FLOOR, Edition
 from marl_vad.evaluation.intervals import Estimate, Sample, mean_interval
 
 RUN = ["task", "arm", "seed"]
@@ -36,6 +36,16 @@ def run_scores(results: pd.DataFrame, ends: pd.DataFrame) -> pd.DataFrame:
     )
     score = ((runs.whole_return - floor) / span).fillna(runs.whole_return)
     return runs.assign(score=score, final_normalised=(runs.final_return - floor) / span)
+
+
+def on_ranked_seeds(rows: pd.DataFrame, edition: Edition) -> pd.DataFrame:
+    """Without an arm's other seeds, on each of the edition's tasks where it has all those that a rank needs.
+
+    A seed's luck is larger than most gaps between arms, so more seeds would move an arm past those that lack them.
+    """
+    due = rows.seed.where(rows.seed < edition.ranked_seeds)
+    has_all = rows.assign(due=due).groupby(["task", "arm"]).due.transform("nunique") == edition.ranked_seeds
+    return rows[due.notna() | ~(has_all & rows.task.isin(edition.tasks))]
 
 
 def by_seed(runs: pd.DataFrame, arm: str, column: str = "score") -> pd.DataFrame:

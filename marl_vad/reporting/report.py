@@ -144,7 +144,7 @@ def _figures(standings: Standings, rows: pd.DataFrame, curves: pd.DataFrame, lab
     if label == ALL:
         draw_strengths(rows, out / "strengths.png")
         draw_aggregates(overall := rows[rows.task == ALL], out / "aggregates.png")
-        draw_profiles(standings.scaled, overall, out / "profiles.png")
+        draw_profiles(standings.scored(standings.scaled), overall, out / "profiles.png")
         return [f"![{name.capitalize()}]({name}.png)" for name in ("strengths", "aggregates", "profiles")]
     if label in standings.summed:
         return []

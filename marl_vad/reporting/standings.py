@@ -12,7 +12,7 @@ from marl_vad.config.schedule import WINDOWS
 from marl_vad.config.settings import UsageError
 from marl_vad.config.suite import FLOOR, REFERENCE, Edition
 from marl_vad.evaluation.intervals import Sample, interquartile_mean, is_real, mean_interval
-from marl_vad.evaluation.scores import RUN, gain, run_scores, scale_ends
+from marl_vad.evaluation.scores import RUN, gain, on_ranked_seeds, run_scores, scale_ends
 from marl_vad.storage.collect import Contest
 from marl_vad.storage.results import as_table
 from marl_vad.storage.stored_run import FAILED, FINISHED, StoredRun
@@ -57,7 +57,11 @@ class Standings:
         """A row per run, with its scores and what is known of it."""
         facts = self.results.drop_duplicates(RUN).set_index(RUN)
         facts = facts.assign(failed=facts.status == FAILED, seconds=facts.seconds.where(facts.status == FINISHED))
-        return run_scores(self.curves, scale_ends(self.results)).join(facts, on=RUN)
+        return run_scores(self.curves, scale_ends(self.scored(self.results))).join(facts, on=RUN)
+
+    def scored(self, rows: pd.DataFrame) -> pd.DataFrame:
+        """Those that an arm's own figures come from. Its leads and gains take every seed."""
+        return on_ranked_seeds(rows, self.contest.edition) if self.contest.edition else rows
 
     @property
     def summed(self) -> tuple[str, ...]:
@@ -113,12 +117,12 @@ class Standings:
         """These are one family of leads. A published lead's family is the published ones, so that it never changes."""
         rows, paired = [], []
         for label, runs in sections:
-            tables = {arm: _by_seed(own, list(runs.task.unique())) for arm, own in runs.groupby("arm", sort=False)}
+            tables, scored = _by_seed(runs), _by_seed(self.scored(runs))
             edition = self.contest.edition if label == ALL else None
-            for arm in (arm for arm in tables if len(tables[arm])):
+            for arm in scored:
                 baseline = self.baseline(label, arm)
                 lead = (tables[arm] - tables.get(baseline, np.nan)).score.dropna().mean(axis=1).to_numpy()
-                row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], tables[arm], edition)
+                row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], scored[arm], edition)
                 row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
                 row |= mean_interval(lead).columns("lead")
                 # Blind's return may be all but 0, so a share of it is given only on request.
@@ -134,10 +138,11 @@ def _confounds(run: StoredRun, other: StoredRun) -> set[str]:
     return set(run.conditions.confounds(other.conditions)) - {"env_steps", *SEARCHED[run.setting("agent.observes")]}
 
 
-def _by_seed(runs: pd.DataFrame, tasks: list[str]) -> pd.DataFrame:
-    """One arm's figures by task, on the seeds that it ran on all of them."""
-    whole = runs[runs.groupby("seed").task.transform("size") == len(tasks)]
-    return whole.pivot(index="seed", columns="task", values=FIGURES).astype(float)
+def _by_seed(runs: pd.DataFrame) -> dict[str, pd.DataFrame]:
+    """Each arm's figures by task, on the seeds that it ran on all of them."""
+    whole = runs[runs.groupby(["arm", "seed"]).task.transform("size") == runs.task.nunique()]
+    arms = whole.groupby("arm", sort=False)
+    return {str(arm): own.pivot(index="seed", columns="task", values=FIGURES).astype(float) for arm, own in arms}
 
 
 def _figures(runs: pd.DataFrame, by_seed: pd.DataFrame, edition: Edition | None) -> dict[str, Any]:

@@ -28,6 +28,7 @@ def cells(rows: pd.DataFrame) -> pd.DataFrame:
         def number(name: str, style: str = "z.2f") -> str:
             return bracketed(Estimate(row.get(name, np.nan)), style)
 
+        over = f"{row.baseline}" + f" (n = {row.paired_seeds})" * (row.paired_seeds != row.seeds)
         return {
             "Rank": number("rank", ".0f"),
             "Arm": marked(row),
@@ -39,7 +40,7 @@ def cells(rows: pd.DataFrame) -> pd.DataFrame:
             "Final": number("final_normalised"),
             "Final return": interval(row, "final_return"),
             "Lead": interval(row, "lead", "+z.2f") + "*" * row.lead_is_real,
-            "Over": row.baseline if row.paired_seeds else NOTHING,
+            "Over": over if row.paired_seeds else NOTHING,
             "Early gain": interval(row, "early_gain", "+z.1%"),
             "Final gain": interval(row, "final_gain", "+z.1%"),
             "Seconds a run": number("seconds", ".0f"),
@@ -62,6 +63,8 @@ def cautions(standings: Standings, rows: pd.DataFrame) -> list[str]:
     notes += [f"{arm} is privileged: it reads the other agents' true actions." for arm in rows.arm[rows.privileged]]
     if rows.seeds.nunique() > 1:
         notes.append("Arms ran different seeds, and a seed has its own episodes: set them side by side by their leads.")
+    if (rows.paired_seeds > rows.seeds).any():
+        notes.append("Scores are on the seeds that every ranked arm has, and a lead is on all n that both arms ran.")
     if (measure := rows.measure.iloc[0]) != "return_mean":
         agents = measure.replace("return_", "").replace("_", " ").replace("+", " and ")
         notes.append(f"The game has two sides, so a return here is that of {agents}, under test.")

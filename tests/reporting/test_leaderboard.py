@@ -88,6 +88,26 @@ def test_scores_leads_and_files(store, tmp_path):
     assert len(list(report.folder.glob("*.pdf"))) == len(list(report.folder.glob("*.png"))) == 3
 
 
+def test_later_seeds_sharpen_a_lead_and_move_no_score(store, tmp_path, quick):
+    """vad is 0.01 behind pixel on seeds 0 to 4, whose mean is 0.02, and 0.21 ahead on the luckier 5 to 9."""
+    enter(store, tmp_path, "vad", lambda task, seed, x: seed / 100 + (0.21 if seed > 4 else -0.01), range(10))
+    enter(store, tmp_path, "recon", lambda task, seed, x: seed / 100, range(5, 10))
+    report = write_report([tmp_path])
+    for _, rows in report.summary.groupby("task"):
+        own = rows.set_index("arm").loc[["pixel", "vad", "recon"]]
+        assert [*own.score, *own.final_normalised] == pytest.approx([0.02, 0.01, 0.07] * 2)
+        assert (own.seeds.tolist(), own.paired_seeds.tolist()) == ([5, 5, 5], [10, 10, 5])
+        assert own.lead["vad"] == pytest.approx(0.1)
+    assert "| pixel (n = 10) |" in report.digest and "a lead is on all n" in report.digest
+
+
+def test_later_seeds_of_blind_do_not_move_the_scale(store, tmp_path, quick):
+    returns = {"blind": lambda seed: 10 * (seed > 4), "expert": lambda seed: 20, "vad": lambda seed: 5}
+    for run in load_suite(["spread"], "smoke", settings={"arms": list(returns), "seeds": [*range(10)]})["spread"].runs:
+        store(tmp_path / "spread", run, lambda _, run=run: returns[run.arm](run.seed))
+    assert write_report([tmp_path]).summary.query("arm == 'vad'").score.tolist() == [0.25, 0.25]
+
+
 def test_a_gain_over_blind_is_given_only_on_request(store, tmp_path, quick):
     enter(store, tmp_path, "cnn", lambda *_: 0.5, tasks=["centred"])
     plain, asked = (
