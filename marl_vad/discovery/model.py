@@ -85,7 +85,7 @@ class Discovered:
         logging.getLogger("absl").setLevel(logging.ERROR)
         self.folder = RunFolder(Path(path))
         self.config = self.folder.playable(DiscoveryConfig)
-        self.video_model = make_video_model(self.config.model_copy(update={"seed": 0}))
+        self.video_model = make_video_model(self.config)
         if trained:
             self.params = jax.device_put(Checkpoints(self.folder.checkpoints).load()["params"])
         else:

@@ -132,6 +132,7 @@ class VideoModel(nn.Module):
 
 
 def make_video_model(config: DiscoveryConfig) -> VideoModel | MomentsModel:
+    config = config.model_copy(update={"seed": 0})  # so that seeds share its compiled code
     usual = ContextVAD if config.vad.forward_context else VAD
     vad = (GoalDirectedVAD if config.context == "cost" else usual)(config.vad, config.decoder, config.precision)
     foresight = Foresight(config.horizon) if config.horizon else None

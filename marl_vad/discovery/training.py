@@ -54,8 +54,7 @@ class VideoTrainer:
 
 
 def make_video_trainer(config: DiscoveryConfig) -> VideoTrainer:
-    model = make_video_model(config.model_copy(update={"seed": 0}))  # so that seeds share its compiled code
-    return VideoTrainer(model, config.narrowed(VideoTrainingConfig), make_footage(config))
+    return VideoTrainer(make_video_model(config), config.narrowed(VideoTrainingConfig), make_footage(config))
 
 
 @functools.partial(jax.jit, static_argnums=(0, 2))
