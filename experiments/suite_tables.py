@@ -91,6 +91,19 @@ def suite_leads() -> str:
     return table(["Lead", "All", "Held out", "Helps on", "Harms on"], rows)
 
 
+def suite_agents() -> str:
+    """How much more each loss that both agents have gives slots than the CNN, on the seeds that all four arms ran."""
+    losses = [arm for arm in means() if f"{arm}-cnn" in means()]
+
+    def more(loss: str) -> str:
+        slots, plain, cnn, plain_cnn = (by_seed(on(*TASKS), arm) for arm in (loss, REFERENCE, f"{loss}-cnn", "cnn"))
+        return bracketed(mean_interval((slots - plain - cnn + plain_cnn).dropna().to_numpy()), "+z.2f")
+
+    return table(
+        ["Over all nine", *map("`{}`".format, losses)], [["Lead on slots, less that on the CNN", *map(more, losses)]]
+    )
+
+
 def suite_minds() -> str:
     groups = [*([task] for task in MINDS), TASKS]
     pairs = [("vad", "recon"), ("vad", "savi"), ("vad-cnn", "recon-cnn"), ("liam-cnn", "recon-cnn")]
@@ -168,6 +181,7 @@ TABLES = (
     suite_rules,
     suite_scores,
     suite_leads,
+    suite_agents,
     suite_minds,
     thesis_gains,
     tuning,

@@ -9,6 +9,9 @@ from marl_vad import load_study
 from marl_vad.config.suite import CURRENT, TRIALS
 from marl_vad.evaluation.scores import on_ranked_seeds, run_scores, scale_ends
 from marl_vad.launch.reproducing import published_suite
+from marl_vad.reporting.report import read_contest
+from marl_vad.reporting.standings import Standings
+from marl_vad.reporting.verdict import cautions
 from marl_vad.storage.conditions import Conditions
 from marl_vad.storage.packed import read_pack
 from marl_vad.storage.protocol import read_entries
@@ -50,6 +53,12 @@ def test_each_study_file_asks_for_exactly_the_published_runs(study):
     several = results(study).task.nunique() > 1
     studies = published_suite(study, results(study)) if several else {".": load_study(config=study)}
     assert_asks_for(studies, RESULTS / study)
+
+
+def test_a_report_names_a_published_run_by_its_study_and_not_by_where_it_is_installed():
+    standings = Standings(read_contest(["suite"]))
+    notes = "\n".join(cautions(standings, standings.table.query("task == 'recipe'")))
+    assert "- `suite/recipe/blind/seed_9`: " in notes and str(RESULTS) not in notes
 
 
 def test_no_published_auroc_or_ari_passes_one():

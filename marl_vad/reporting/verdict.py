@@ -8,7 +8,8 @@ from marl_vad.evaluation.intervals import Estimate
 from marl_vad.reporting.standings import ALL, Standings
 from marl_vad.reporting.wording import NOTHING, bracketed, bullets, interval, literal
 from marl_vad.storage.conditions import Differences
-from marl_vad.storage.stored_run import FAILED
+from marl_vad.storage.stored_run import FAILED, StoredRun
+from marl_vad.studies.shipped import RESULTS
 
 LEARNS = 0.1
 """A baseline whose score is lower has learned next to nothing."""
@@ -75,13 +76,18 @@ def cautions(standings: Standings, rows: pd.DataFrame) -> list[str]:
             notes.append(f"Before its {run.setting('env_steps'):,} steps, {arm} watched {frames:,} frames of video.")
     lists = {
         "These runs failed. From there on, each keeps the worse of its first and its last evaluation:": [
-            f"{literal(run.path)}: {literal(run.record['error'])}" for run in runs if run.status == FAILED
+            f"{_place(run)}: {literal(run.record['error'])}" for run in runs if run.status == FAILED
         ],
         "These runs were unstable, and are averaged in:": [
-            f"{literal(run.path)}: {literal(run.record['unstable'])}" for run in runs if run.record.get("unstable")
+            f"{_place(run)}: {literal(run.record['unstable'])}" for run in runs if run.record.get("unstable")
         ],
     }
     return notes + [part for title, lines in lists.items() if lines for part in (title, bullets(lines))]
+
+
+def _place(run: StoredRun) -> str:
+    """A published run has no folder, and where the package is installed is no part of a report."""
+    return literal(run.path.relative_to(RESULTS).as_posix() if run.path.is_relative_to(RESULTS) else run.path)
 
 
 def _verdict(standings: Standings, row: pd.Series) -> str | None:

@@ -30,7 +30,6 @@ def test_reproduce_agrees_with_the_same_runs(rerun, capsys):
 
 
 def test_reproduce_says_no_to_vad_s_curves_as_cnn_s(rerun, capsys):
-    """Over the first three seeds, the two differ by less than another course of training may."""
     for seed in range(5):
         shutil.copy(rerun / f"vad/seed_{seed}/eval.csv", rerun / f"cnn/seed_{seed}")
     assert main(["reproduce", "--seeds", *"01234", "--out", str(rerun)]) == 1
