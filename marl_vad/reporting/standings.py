@@ -121,7 +121,7 @@ class Standings:
             edition = self.contest.edition if label == ALL else None
             for arm in scored:
                 baseline = self.baseline(label, arm)
-                lead = (tables[arm] - tables.get(baseline, np.nan)).score.dropna().mean(axis=1).to_numpy()
+                lead = (tables[arm] - tables.get(baseline or "", np.nan)).score.dropna().mean(axis=1).to_numpy()
                 row = {"arm": arm, "task": label} | _figures(runs[runs.arm == arm], scored[arm], edition)
                 row |= {"baseline": baseline if len(lead) else None, "paired_seeds": len(lead)}
                 row |= mean_interval(lead).columns("lead")
