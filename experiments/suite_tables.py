@@ -114,10 +114,8 @@ def suite_minds() -> str:
 def thesis_gains() -> str:
     rows = []
     for pair in (("vad-cnn", "cnn"), ("vad", REFERENCE)):
-        gains = (
-            gain(*(by_seed(on("spread"), arm, column).spread.to_numpy() for arm in pair))
-            for column in ("early_return", FINAL)
-        )
+        returns = (on("spread").pivot(index="seed", columns="arm", values=own) for own in ("early_return", FINAL))
+        gains = (gain(*own[list(pair)].dropna().to_numpy().T) for own in returns)
         rows.append(["`{}` over `{}`".format(*pair), *(bracketed(own, "+z.1%") for own in gains)])
     return table(["On `spread`", "Early gain", "Final gain"], [*rows, ["The thesis's table 5.1", "+21.8%", "+7.6%"]])
 

@@ -38,11 +38,13 @@ def run_scores(results: pd.DataFrame, ends: pd.DataFrame) -> pd.DataFrame:
     return runs.assign(score=score, final_normalised=(runs.final_return - floor) / span)
 
 
-def on_ranked_seeds(rows: pd.DataFrame, edition: Edition) -> pd.DataFrame:
+def on_ranked_seeds(rows: pd.DataFrame, edition: Edition | None) -> pd.DataFrame:
     """Without an arm's other seeds, on each of the edition's tasks where it has all those that a rank needs.
 
     A seed's luck is larger than most gaps between arms, so more seeds would move an arm past those that lack them.
     """
+    if not edition:
+        return rows
     due = rows.seed.where(rows.seed < edition.ranked_seeds)
     has_all = rows.assign(due=due).groupby(["task", "arm"]).due.transform("nunique") == edition.ranked_seeds
     return rows[due.notna() | ~(has_all & rows.task.isin(edition.tasks))]

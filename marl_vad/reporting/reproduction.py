@@ -6,8 +6,9 @@ import pandas as pd
 import seaborn as sns
 from matplotlib.figure import Figure
 
+from marl_vad.config.suite import EDITIONS
 from marl_vad.evaluation.agreement import agreement
-from marl_vad.evaluation.scores import RUN, run_scores, scale_ends
+from marl_vad.evaluation.scores import RUN, on_ranked_seeds, run_scores, scale_ends
 from marl_vad.reporting.figures import arm_styles, panels, plot_arms, save_with_legend
 from marl_vad.reporting.wording import table
 from marl_vad.storage.atomic import replace_table, replace_text
@@ -21,7 +22,8 @@ TEST = (
 
 def write_reproduction(study: str, new: pd.DataFrame, published: pd.DataFrame, out: Path) -> tuple[str, bool]:
     """From two tables of `load_results`. Returns the verdicts as Markdown, and whether every arm agrees."""
-    ends = scale_ends(published)
+    edition = next((own for own in EDITIONS if own.study == study), None)
+    ends = scale_ends(on_ranked_seeds(published, edition))
     verdicts = agreement(run_scores(new, ends), run_scores(published, ends))
     failed = new[new.status == FAILED].groupby(["task", "arm"]).seed.nunique()
     verdicts["failed_seeds"] = [failed.get((row.task, row.arm), 0) for row in verdicts.itertuples()]

@@ -61,7 +61,7 @@ class Standings:
 
     def scored(self, rows: pd.DataFrame) -> pd.DataFrame:
         """Those that an arm's own figures come from. Its leads and gains take every seed."""
-        return on_ranked_seeds(rows, self.contest.edition) if self.contest.edition else rows
+        return on_ranked_seeds(rows, self.contest.edition)
 
     @property
     def summed(self) -> tuple[str, ...]:

@@ -78,7 +78,7 @@ def cautions(standings: Standings, rows: pd.DataFrame) -> list[str]:
         "These runs failed. From there on, each keeps the worse of its first and its last evaluation:": [
             f"{_place(run)}: {literal(run.record['error'])}" for run in runs if run.status == FAILED
         ],
-        "These runs were unstable, and are averaged in:": [
+        "These runs were unstable, and count like any other:": [
             f"{_place(run)}: {literal(run.record['unstable'])}" for run in runs if run.record.get("unstable")
         ],
     }

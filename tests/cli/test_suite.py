@@ -29,6 +29,13 @@ def test_reproduce_agrees_with_the_same_runs(rerun, capsys):
     assert "Every arm agrees" in capsys.readouterr().out and (rerun / "report/reproduction.png").exists()
 
 
+def test_reproduce_gives_the_leaderboard_s_scores(rerun):
+    assert main(["reproduce", "--seeds", *"01234", "--out", str(rerun)]) == 0
+    ours = pd.read_csv(rerun / "report/reproduction.csv").set_index("arm").published
+    board = pd.read_csv(RESULTS / "suite/report/leaderboard.csv").query("task == 'centred'").set_index("arm")
+    assert ours.tolist() == pytest.approx(board.score[ours.index].tolist())
+
+
 def test_reproduce_says_no_to_vad_s_curves_as_cnn_s(rerun, capsys):
     for seed in range(5):
         shutil.copy(rerun / f"vad/seed_{seed}/eval.csv", rerun / f"cnn/seed_{seed}")
@@ -50,6 +57,7 @@ def test_reproduce_says_no_to_pixel_s_curves_as_cnn_s_on_its_own_three_seeds(rer
         ("reproduce thesis", "no study with published runs"),
         ("reproduce partners --arms spr", "no published run of the arm spr"),
         ("reproduce partners --seeds 7", "no published run of the seed 7; choose from 0, 1"),
+        ("reproduce suite --arms vad savi --seeds 0 7", "no published run of the arm savi and the seed 7"),
         ("bench --arms vad --tasks spares", "the suite has spread, centred, cluttered"),
         ("bench --arms vad --tasks mine.py:Team", "team is the name of a built-in task"),
         ("bench --arms vad --tasks a.py:Mine b.py:Mine", "classes of one name"),
