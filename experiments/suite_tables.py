@@ -99,9 +99,11 @@ def suite_agents() -> str:
         slots, plain, cnn, plain_cnn = (by_seed(on(*TASKS), arm) for arm in (loss, REFERENCE, f"{loss}-cnn", "cnn"))
         return bracketed(mean_interval((slots - plain - cnn + plain_cnn).dropna().to_numpy()), "+z.2f")
 
-    return table(
-        ["Over all nine", *map("`{}`".format, losses)], [["Lead on slots, less that on the CNN", *map(more, losses)]]
-    )
+    rows = [
+        ["Lead on slots, less that on the CNN", *map(more, losses)],
+        ["Slots with it, less the CNN with none", *(lead(on(*TASKS), loss, "cnn") for loss in losses)],
+    ]
+    return table(["Over all nine", *map("`{}`".format, losses)], rows)
 
 
 def suite_minds() -> str:
